@@ -11,7 +11,9 @@ from serving import repository, saved_model
 from zoo.errors import ZooError
 from zoo.files import PathLike
 from zoo.interface import Inputs
-from zoo.loading import LocalModel, load
+from zoo.loading import load
+from zoo.local_model import LocalModel
+from zoo.tokens import WORD_MARK
 
 _OLDEST_SERVER = "2.20"
 
@@ -54,7 +56,7 @@ def requirements(target: str | None = None) -> str:
 def _samples(loaded: LocalModel) -> Inputs:
     """Text in the model's own languages, made of its commonest tokens, and the cases that take other paths."""
     learnt = loaded.pipeline.pieces[260:]  # after the markers and bytes
-    own = ["".join(learnt[start : start + 8]).replace("\u2581", " ") for start in (0, 40)]
+    own = ["".join(learnt[start : start + 8]).replace(WORD_MARK, " ") for start in (0, 40)]
     texts = [text.encode() for text in (*own, "A dog runs. 강아지가 뛴다.", "***", "")]
     return {"question": texts[:1] * len(texts), "context": texts} if loaded.reads else {"text": texts}
 

@@ -14,7 +14,7 @@ from zoo.cores import cores
 
 if TYPE_CHECKING:
     from zoo.interface import Inputs
-    from zoo.loading import LocalModel
+    from zoo.local_model import LocalModel
 
 WARMUP = Path("assets.extra", "tf_serving_warmup_requests")
 

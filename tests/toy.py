@@ -4,6 +4,14 @@ import random
 import subprocess
 import sys
 
+import keras
+
+import training
+from training.data.corpus import FileFormat
+from training.material import DataChoice, Setup
+from training.translation_material import TranslationMaterial
+from zoo.settings import Recipe
+
 WORDS = {"강아지": "dog", "고양이": "cat", "바다": "sea", "나무": "tree", "하늘": "sky", "사과": "apple", "별": "star"}
 SETTINGS = {
     "width": 48,
@@ -35,9 +43,14 @@ def write(path, pairs=TRAINING):
 
 
 def train(model, out, corpus, epochs=5, **settings):
-    import training
-
     return training.train(model, out, train=corpus, epochs=epochs, settings=SETTINGS | settings)
+
+
+def task(model, out, files, target_files=(), data=None, **settings):
+    """What the trainer would be given for these files, with the network and tokenizer of `model`."""
+    recipe, seeds = Recipe().updated(**settings), keras.random.SeedGenerator()
+    material = TranslationMaterial(DataChoice(data, files, target_files, None, None, FileFormat()), recipe)
+    return material.task(Setup("", "translate", model.network, model.tokenizer, None, recipe, {}, [], out, str, seeds))
 
 
 def accuracy(translator):

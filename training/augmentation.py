@@ -51,15 +51,19 @@ def copying_pairs(pairs: Sequence[Pair], count: int, seed: int) -> Iterator[Pair
         return source, target
 
     # Each kind: where it goes, what goes there, and the pairs that have such a place on both sides.
+    places_for = {
+        pattern: [(pair, shared) for pair in pairs if (shared := _shared(pattern, pair))]
+        for pattern in (_NUMBER, _WORD, _NAME)
+    }
     kinds = [
-        (pattern, make, places)
+        (pattern, make, places_for[pattern])
         for pattern, make in (
             (_NUMBER, lambda old: number()),
             (_WORD, lambda old: f"{old} {number()}"),
             (_NAME, lambda old: name()),
             (_WORD, lambda old: emoji()),
         )
-        if (places := [(pair, shared) for pair in pairs if (shared := _shared(pattern, pair))])
+        if places_for[pattern]
     ]
     for _ in range(count):
         if not kinds or chance.random() < 0.15:

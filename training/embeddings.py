@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 
 from zoo.errors import ZooError
+from zoo.tokens import WORD_MARK
 
 _SLOTS = 2**14
 
@@ -21,7 +22,7 @@ def from_spelling(pieces: list[str], width: int) -> np.ndarray:
 
     rows = []
     for piece in pieces:
-        text = piece.lstrip("\u2581")
+        text = piece.lstrip(WORD_MARK)
         word = f"<{text.lower()}>"
         runs = [word[start : start + 3] for start in range(max(1, len(word) - 2))]
         shape = [f"capital {text[:1].isupper()}", f"digit {text[:1].isdigit()}", f"first {text != piece}"]

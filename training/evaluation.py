@@ -16,7 +16,8 @@ from training.reader_evaluation import evaluate_readers
 from training.report import Example, page, write
 from zoo.errors import ZooError
 from zoo.files import PathLike, listed
-from zoo.loading import LocalModel, load
+from zoo.loading import load
+from zoo.local_model import LocalModel
 
 _RESAMPLES = 1000
 _LENGTH_GROUPS = 5
@@ -44,6 +45,8 @@ def evaluate(
     """
     if (data is None) == (test is None):
         raise ZooError("Give the test text in one way: --data NAME or --test FILE.")
+    if test_targets and test is None:
+        raise ZooError("--test-target needs --test, the file of sources.")
     translators = [load(model, **decoding) for model in models]
     if any(each.reads for each in translators):
         questions = datasets.scoring_questions(data) if data else read_questions(listed(test), encoding)
@@ -72,6 +75,7 @@ def evaluate(
             | {f"{name}_signature": str(scorer.get_signature()) for name, scorer in scorers.items()}
             | {
                 "sentences": len(test_set.sources),
+                "dropped": test_set.dropped.total(),
                 "truncated": sum(output.truncated for output in outputs[-1]),
                 "beam": translator.model.decoding.beam,
                 "parameters": translator.model.network.count_params(),

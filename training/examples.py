@@ -12,7 +12,7 @@ from zoo.batches import Sequences
 from zoo.text.tokenizer import Tokenizer
 from zoo.weights import read_arrays, write_arrays
 
-_INDEX = "index.safetensors"
+CACHE_FILES = _INDEX, _SOURCES, _TARGETS = "index.safetensors", "sources", "targets"
 _PAIRS_AT_ONCE = 20_000
 
 
@@ -41,7 +41,7 @@ class Examples:
         if not (folder / _INDEX).exists():
             _write(folder, examples, tokenizer, dtype)
         index, _ = read_arrays(folder / _INDEX)
-        sides = (Sequences(np.memmap(folder / side, dtype, "r"), index[side]) for side in ("sources", "targets"))
+        sides = (Sequences(np.memmap(folder / side, dtype, "r"), index[side]) for side in (_SOURCES, _TARGETS))
         return cls(next(sides), next(sides), index["weights"], index["backward"])
 
     @property
@@ -60,7 +60,7 @@ def _write(folder: Path, examples: Iterable[Example], tokenizer: Tokenizer, dtyp
     """The index goes last: a cache that has one is whole."""
     folder.mkdir(exist_ok=True)
     rest, parts = iter(examples), []
-    with (folder / "sources").open("wb") as source_file, (folder / "targets").open("wb") as target_file:
+    with (folder / _SOURCES).open("wb") as source_file, (folder / _TARGETS).open("wb") as target_file:
         while some := list(islice(rest, _PAIRS_AT_ONCE)):
             source_texts, target_texts, weights, backward = zip(*some, strict=True)
             sources = Sequences.of(tokenizer.encode(source_texts))
@@ -69,4 +69,4 @@ def _write(folder: Path, examples: Iterable[Example], tokenizer: Tokenizer, dtyp
             target_file.write(targets.tokens.astype(dtype).tobytes())
             parts.append((sources.lengths, targets.lengths, np.array(weights, "float32"), np.array(backward)))
     columns = map(np.concatenate, zip(*parts, strict=True))
-    write_arrays(folder / _INDEX, dict(zip(("sources", "targets", "weights", "backward"), columns, strict=True)))
+    write_arrays(folder / _INDEX, dict(zip((_SOURCES, _TARGETS, "weights", "backward"), columns, strict=True)))

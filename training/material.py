@@ -51,7 +51,7 @@ class Setup:
     watch: Sequence[str]
     out: Path
     card: Callable[[Position], str]
-    seeds: keras.random.SeedGenerator | None = None  # for chance in the loss, beyond the network's own
+    seeds: keras.random.SeedGenerator  # for chance in the loss, beyond the network's own
 
 
 class Material(Protocol):
@@ -60,7 +60,7 @@ class Material(Protocol):
     credit: str  # for the model card
     digests: tuple[str, str]  # of the training and the validation part
 
-    def learn_tokenizer(self, size: int, exact: bool, recipe: Recipe) -> Tokenizer:
+    def learn_tokenizer(self, size: int, exact: bool) -> Tokenizer:
         """Learn a vocabulary from the training part."""
 
     def task(self, setup: Setup) -> Task:

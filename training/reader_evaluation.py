@@ -11,7 +11,7 @@ from training.answer_scores import answer_scores, rules_for
 from training.data.questions import Question
 from zoo.errors import ZooError
 from zoo.files import PathLike, write_atomically
-from zoo.loading import LocalModel
+from zoo.local_model import LocalModel
 
 
 def evaluate_readers(

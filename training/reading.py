@@ -1,8 +1,7 @@
 """The task of reading: learn to point at the answer in a window of the passage, or at START where there is none."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +10,12 @@ from keras import ops
 from training.answer_scores import answer_scores
 from training.board import Board
 from training.data.questions import Question
+from training.material import Setup
 from training.schedule import Position
 from zoo import backend, folder, plots, spans
 from zoo.backend import Tensor
 from zoo.batches import Batches, Sequences, sized_for
 from zoo.maps import AttentionMaps
-from zoo.settings import Recipe
 from zoo.text.tokenizer import Located
 from zoo.tokens import END, START
 from zoo.weights import Arrays
@@ -42,22 +41,17 @@ class Window(NamedTuple):
 
 
 class Reading:
-    """Trains on `questions`, and saves the best model in `out` with the card that `card` writes."""
+    """Trains on `questions`, and saves the model that does best on `valid`."""
 
     metric = "f1"
     arrays_in_batch = 3
 
     def __init__(
-        self,
-        model: folder.TextModel,
-        recipe: Recipe,
-        questions: Sequence[Question],
-        valid: Sequence[Question],
-        out: Path,
-        card: Callable[[Position], str],
+        self, model: folder.TextModel, questions: Sequence[Question], valid: Sequence[Question], setup: Setup
     ) -> None:
-        self.model, self.network, self.recipe = model, model.network, recipe
-        self.valid, self.out, self.card = valid, out, card
+        self.recipe = recipe = setup.recipe
+        self.model, self.network = model, model.network
+        self.valid, self.out, self.card = valid, setup.out, setup.card
         self.random_state = self.network.non_trainable_variables
         windows = self._windows([*questions, *_distractors(questions, recipe.seed)])
         self.answers = np.array([each.answer for each in windows], "int32")

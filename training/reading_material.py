@@ -1,7 +1,5 @@
 """From a user's choice of questions to what a reader needs for training."""
 
-from typing import Any
-
 from training.console import console
 from training.data import datasets
 from training.data.questions import read_questions
@@ -10,6 +8,7 @@ from training.reading import Reading
 from zoo.errors import ZooError
 from zoo.folder import TextModel
 from zoo.settings import Answering, Recipe
+from zoo.text.tokenizer import Tokenizer
 
 _FEWEST_QUESTIONS = 50
 _MOST_HELD_OUT = 1000
@@ -19,7 +18,9 @@ _FOR_PAIRS = {"scheduled_sampling", "r_drop", "both_directions", "copy_augmentat
 class ReadingMaterial:
     """Training and validation questions."""
 
-    def __init__(self, choice: DataChoice) -> None:
+    def __init__(self, choice: DataChoice, recipe: Recipe) -> None:
+        if unused := sorted(_FOR_PAIRS & recipe.model_dump(exclude_defaults=True).keys()):
+            raise ZooError(f"{unused[0]} is a setting for translation and chat, which a reader lacks. Leave it out.")
         if choice.train_targets or choice.valid_target:
             raise ZooError("A reader's files hold their own answers. Leave out --train-target and --valid-target.")
         if choice.data and choice.train:
@@ -41,7 +42,7 @@ class ReadingMaterial:
         self.credit = f"{len(self.questions.items):,} questions from {credit}"
         self.digests = self.questions.digest(), self.valid.digest()
 
-    def learn_tokenizer(self, size: int, exact: bool, recipe: Recipe) -> Any:
+    def learn_tokenizer(self, size: int, exact: bool) -> Tokenizer:
         contexts = dict.fromkeys(each.context for each in self.questions.items)
         texts = [*contexts, *(each.question for each in self.questions.items)]
         return learn_vocabulary(texts, size, exact, sentences=sum(map(len, texts)) // 100)
@@ -49,15 +50,13 @@ class ReadingMaterial:
     def task(self, setup: Setup) -> Reading:
         if setup.watch:
             raise ZooError("--watch is for sentences to translate. A reader shows questions of --valid.")
-        if unused := sorted(_FOR_PAIRS & setup.recipe.model_dump(exclude_defaults=True).keys()):
-            raise ZooError(f"{unused[0]} is a setting for translation and chat, which a reader lacks. Leave it out.")
         items = self.questions.items
         decoding = setup.base.decoding if setup.base else Answering()
         decoding = decoding.updated(**{"no_answer": not all(each.answers for each in items)} | setup.chosen_decoding)
         setup.network.check_fits(decoding)
         model = TextModel(setup.architecture, "answer", setup.network, setup.tokenizer, decoding)
         self._preview()
-        return Reading(model, setup.recipe, items, self.valid.items, setup.out, setup.card)
+        return Reading(model, items, self.valid.items, setup)
 
     def _preview(self) -> None:
         items = self.questions.items

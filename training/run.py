@@ -1,7 +1,6 @@
 """`training.train`: put a run together, and see it through."""
 
 import json
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -26,7 +25,7 @@ from zoo.errors import ZooError, unknown
 from zoo.files import PathLike, Paths, listed
 from zoo.loading import is_model, open_model
 from zoo.settings import BidafSettings, ModelSettings, Recipe, decoding_of, distribute
-from zoo.text.tokenizer import Tokenizer
+from zoo.text.tokenizer import Tokenizer, every_piece
 from zoo.weights import Arrays, values_of
 
 _FINE_TUNING_RATE = 0.2  # of the recipe that trained the model from nothing
@@ -71,7 +70,7 @@ def train(
     task = _task(task, architecture, base)
     shape, recipe, chosen_decoding = _settings(architecture, base, task, changes)
 
-    material: Material = ReadingMaterial(choice) if task == "answer" else TranslationMaterial(choice)
+    material: Material = (ReadingMaterial if task == "answer" else TranslationMaterial)(choice, recipe)
     run: dict[str, Any] = {"architecture": architecture.name, "fine_tuned_from": base and str(model), "task": task}
     run |= {"training_text": material.digests[0], "validation_text": material.digests[1], "minutes": minutes}
     run |= shape.model_dump() | recipe.model_dump() | chosen_decoding
@@ -91,7 +90,7 @@ def train(
         elif (out / Tokenizer.FILE).exists():
             tokenizer = folder.read_tokenizer(out)
         else:
-            tokenizer = material.learn_tokenizer(shape.vocabulary_size, "vocabulary_size" in changes, recipe)
+            tokenizer = material.learn_tokenizer(shape.vocabulary_size, "vocabulary_size" in changes)
 
         device, has_bfloat16 = backend.device()
         precision = recipe.precision if recipe.precision != "auto" else "bfloat16" if has_bfloat16 else "float32"
@@ -119,7 +118,7 @@ def train(
         result = end.best | {"steps": end.step, "target_tokens": end.target_tokens, "seconds": round(end.seconds, 1)}
         run_folder.record(out, run, result)
         (out / CHECKPOINT).unlink()
-        shutil.rmtree(out / run_folder.CACHE, ignore_errors=True)
+        run_folder.discard_cache(out)
         return result
 
 
@@ -168,7 +167,6 @@ def _initial_weights(setup: Setup, donor: folder.TextModel | None) -> Arrays:
         if donor:
             table = embeddings.from_table(donor.network.embedding.table.numpy(), shape.embedding_width)
         else:
-            pieces = ["", *setup.tokenizer.pieces(range(1, shape.vocabulary_size))]
-            table = embeddings.from_spelling(pieces, shape.embedding_width)
+            table = embeddings.from_spelling(every_piece(setup.tokenizer), shape.embedding_width)
         weights["embedding.table"] = table
     return weights

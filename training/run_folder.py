@@ -1,14 +1,14 @@
 """A run's claim on its --out folder: one run, one process at a time, and nothing finished is overwritten."""
 
 import json
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from training.examples import CACHE_FILES
 from zoo.errors import ZooError
 from zoo.files import read_text, write_atomically
 
@@ -27,7 +27,7 @@ def claim(out: Path, run: dict[str, Any]) -> Iterator[dict[str, Any] | None]:
         if not (out / RECORD).exists():
             if any(not path.name.startswith(".") for path in out.iterdir()):
                 raise ZooError(f"{out} holds other files. Choose a new or empty folder for --out.")
-            shutil.rmtree(out / CACHE, ignore_errors=True)  # of a run that never began, and perhaps of other text
+            discard_cache(out)  # of a run that never began, and perhaps of other text
             yield None
             return
         try:
@@ -44,6 +44,14 @@ def claim(out: Path, run: dict[str, Any]) -> Iterator[dict[str, Any] | None]:
         for draft in out.glob(".*.part"):  # a killed run's half-written files
             draft.unlink()
         yield result
+
+
+def discard_cache(out: Path) -> None:
+    """Delete the run's tokenised text, and nothing else that its folder may hold."""
+    for name in CACHE_FILES:
+        (out / CACHE / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        (out / CACHE).rmdir()
 
 
 def record(out: Path, run: dict[str, Any], result: dict[str, Any] | None = None) -> None:

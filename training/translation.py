@@ -1,10 +1,8 @@
 """The task of translation and chat: learn to produce a target from a source."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -12,6 +10,7 @@ from training import metrics
 from training.board import Board
 from training.data.corpus import TestSet
 from training.examples import Examples
+from training.material import Setup
 from training.monitor import Monitor
 from training.objective import mean_loss, with_own_guesses
 from training.schedule import Position
@@ -19,7 +18,6 @@ from zoo import folder, plots
 from zoo.alignment import Aligner
 from zoo.backend import Tensor
 from zoo.batches import sized_for
-from zoo.settings import Recipe
 from zoo.tokens import END
 from zoo.weights import Arrays
 
@@ -30,27 +28,16 @@ _ALIGNMENT_EXAMPLES = 300
 
 
 class Translation:
-    """Trains on `examples`, and saves the best model in `out` with the card that `card` writes."""
+    """Trains on `examples`, and saves the model that does best on `valid`."""
 
     metric = "bleu"
     arrays_in_batch = 2
 
-    def __init__(
-        self,
-        model: folder.TextModel,
-        recipe: Recipe,
-        examples: Examples,
-        valid: TestSet,
-        watch: Sequence[str],
-        out: Path,
-        card: Callable[[Position], str],
-        seeds: keras.random.SeedGenerator | None,
-    ) -> None:
-        self.model, self.network, self.recipe = model, model.network, recipe
+    def __init__(self, model: folder.TextModel, examples: Examples, valid: TestSet, setup: Setup) -> None:
+        self.model, self.network, self.recipe = model, model.network, setup.recipe
         self.examples = examples
-        self.batches = sized_for([examples.sources, examples.targets], examples.forward, recipe.batch_tokens)
-        self.out, self.card = out, card
-        self.seeds = seeds or keras.random.SeedGenerator()
+        self.batches = sized_for([examples.sources, examples.targets], examples.forward, self.recipe.batch_tokens)
+        self.out, self.card, self.seeds = setup.out, setup.card, setup.seeds
         self.random_state = [*self.network.non_trainable_variables, self.seeds.state]
 
         self.monitor = Monitor(model)
@@ -59,7 +46,7 @@ class Translation:
         self.valid_sources = self._encode(valid.sources)
         self.valid_targets = self._cut(model.tokenizer.target.encode([each[0] for each in valid.references]))
         self.references = {source: each[0] for source, each in zip(valid.sources, valid.references, strict=True)}
-        self.watched = list(watch) or [valid.sources[index] for index in _readable(self.valid_sources)]
+        self.watched = list(setup.watch) or [valid.sources[index] for index in _readable(self.valid_sources)]
 
     def plan(self, epoch: int, progress: float) -> list[np.ndarray]:
         random = np.random.default_rng([self.recipe.seed, epoch])

@@ -12,7 +12,7 @@ import numpy as np
 from training.augmentation import copying_pairs
 from training.console import console
 from training.data import datasets
-from training.data.corpus import Corpus, Pair, TestSet, digest, hashes, held_out, read_corpus, read_pairs
+from training.data.corpus import Corpus, Pair, TestSet, digest, hashes, held_out, read_corpus, read_pairs, reasons
 from training.data.parallel import ParallelText
 from training.examples import Example, Examples
 from training.material import DataChoice, Setup, learn_vocabulary
@@ -36,7 +36,11 @@ _SENTENCE_BOUNDARY = re.compile(r"\w{3}[.!?] \w|[가-힣][.!?] \w|[。！？]\w"
 class TranslationMaterial:
     """The training pairs and the validation set, for translation or chat."""
 
-    def __init__(self, choice: DataChoice) -> None:
+    def __init__(self, choice: DataChoice, recipe: Recipe) -> None:
+        count = len(choice.train) + (choice.data is not None)
+        self.recipe, self.weights = recipe, recipe.file_weights or [1.0] * count
+        if len(self.weights) != count or not any(self.weights):
+            raise ZooError(f"file_weights needs {count} numbers, not all 0: for --data and each --train.")
         files = zip_longest(choice.train, choice.train_targets)
         parts: list[Iterable[Pair]] = [read_pairs(source, target, choice.form) for source, target in files]
         credits, valid = ["the trainer's own files"] * bool(parts), None
@@ -53,7 +57,7 @@ class TranslationMaterial:
         distinct = len(np.unique(text.source_keys))
         if distinct < _FEWEST_PAIRS:
             raise ZooError(
-                f"The training text has {distinct} distinct sources{_dropped(text.dropped)}. "
+                f"The training text has {distinct} distinct sources{reasons(text.dropped)}. "
                 f"Training needs at least {_FEWEST_PAIRS}, and a useful model thousands."
             )
         if choice.valid is not None:
@@ -72,14 +76,15 @@ class TranslationMaterial:
         """As many of the training pairs as are needed to know them."""
         return self.text.sample(_SAMPLE)
 
-    def learn_tokenizer(self, size: int, exact: bool, recipe: Recipe) -> Tokenizer:
-        return learn_vocabulary(list(chain.from_iterable(self.sample)), size, exact, len(self.sample), recipe.tags)
+    def learn_tokenizer(self, size: int, exact: bool) -> Tokenizer:
+        texts = list(chain.from_iterable(self.sample))
+        return learn_vocabulary(texts, size, exact, len(self.sample), self.recipe.tags)
 
     def task(self, setup: Setup) -> Translation:
         recipe, tokenizer, longest = setup.recipe, setup.tokenizer, setup.recipe.max_training_length
         prefix = setup.chosen_decoding.get("prefix", setup.base.decoding.prefix if setup.base else "")
         prefix = recipe.tags[1] if recipe.tags else prefix
-        examples = Examples.cached(setup.out / CACHE, self._examples(recipe, prefix), tokenizer)
+        examples = Examples.cached(setup.out / CACHE, self._examples(prefix), tokenizer)
         too_long = np.maximum(examples.sources.lengths, examples.targets.lengths) > longest
         if too_long.mean() > 0.5:
             raise ZooError(
@@ -97,18 +102,15 @@ class TranslationMaterial:
         from_nothing = setup.base is None and setup.task == "translate"
         lexicon = Lexicon.learn(examples.sources, examples.targets, rows, len(tokenizer)) if from_nothing else None
         model = TextModel(setup.architecture, setup.task, setup.network, tokenizer, decoding, lexicon=lexicon)
-        return Translation(model, recipe, examples, self.valid, setup.watch, setup.out, setup.card, setup.seeds)
+        return Translation(model, examples, self.valid, setup)
 
-    def _examples(self, recipe: Recipe, prefix: str) -> Iterator[Example]:
+    def _examples(self, prefix: str) -> Iterator[Example]:
         """Yield the corpus, and all that the recipe adds to it."""
-        weights = recipe.file_weights or [1.0] * self.text.parts
-        if len(weights) != self.text.parts or not any(weights):
-            raise ZooError(f"file_weights needs {self.text.parts} numbers, not all 0: for --data and each --train.")
+        recipe, weights = self.recipe, self.weights
         pairs = ((source, target, weights[part]) for part, source, target in self.text.rows())
-        if recipe.copy_augmentation:
-            made_up = copying_pairs(self.sample, round(recipe.copy_augmentation * len(self.text)), recipe.seed)
-            pairs = (each for each in chain(pairs, ((*pair, 1.0) for pair in made_up)))
-        for source, target, weight in pairs:
+        count = round(recipe.copy_augmentation * len(self.text))
+        made_up = copying_pairs(self.sample, count, recipe.seed) if count else ()
+        for source, target, weight in chain(pairs, ((*pair, 1.0) for pair in made_up)):
             yield Example(f"{prefix} {source}", target, weight, backward=False)
             if recipe.tags:
                 yield Example(f"{recipe.tags[0]} {target}", source, weight, backward=True)
@@ -137,16 +139,12 @@ class TranslationMaterial:
     def _preview(self, trained_on: int) -> None:
         """Show the data as it was read, so that a misread file is noticed before training and not after."""
         text, valid = self.text, self.valid
-        console.print(f"Training on {trained_on:,} pairs{_dropped(text.dropped)}. The first are:")
+        console.print(f"Training on {trained_on:,} pairs{reasons(text.dropped)}. The first are:")
         for source, target in islice(text.pairs(), 3):
             console.print(f"  {source[:100]!r} -> {target[:100]!r}")
         overlap = np.isin(hashes(valid.sources), text.source_keys[text.kept]).sum()
         console.print(
-            f"Validating on {len(valid.sources):,} sentences ({overlap:,} also in the training text). The first is:"
+            f"Validating on {len(valid.sources):,} sentences{reasons(valid.dropped)}, "
+            f"{overlap:,} of them also in the training text. The first is:"
         )
         console.print(f"  {valid.sources[0][:100]!r} -> {valid.references[0][0][:100]!r}")
-
-
-def _dropped(counts: Counter[str]) -> str:
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
-    return f" (dropped: {reasons})" if reasons else ""

@@ -18,9 +18,9 @@ _MODULES = {
     "architectures": "catalog",
     "build": "catalog",
     "load": "loading",
-    "import_model": "loading",
+    "import_model": "copies",
     "register": "catalog",
-    "shrink": "loading",
+    "shrink": "copies",
 }
 __all__ = list(_MODULES)
 __getattr__ = lazy_attributes(__name__, _MODULES)

@@ -12,7 +12,7 @@ from zoo import catalog
 from zoo.alignment import Head
 from zoo.errors import ZooError, unknown
 from zoo.files import PathLike, read_text, write_atomically
-from zoo.presets import presets
+from zoo.presets import preset_folders
 from zoo.settings import decoding_of
 from zoo.shortlist import Lexicon
 from zoo.text.tokenizer import Tokenizer
@@ -98,7 +98,7 @@ def _read_description(folder: Path) -> dict:
         if str(folder) in catalog.names():
             raise ZooError(f"{folder} is an untrained architecture. Train it first: zoo train {folder} --out DIR ...")
         if not folder.exists() and len(folder.parts) == 1:
-            raise unknown("preset or model folder", str(folder), presets())
+            raise unknown("preset or model folder", str(folder), preset_folders())
         raise ZooError(
             f"{folder} is not a model folder: it has no {DESCRIPTION}. Give the --out of a training run, or hf://owner/name."
         )

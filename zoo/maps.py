@@ -11,6 +11,7 @@ import numpy as np
 from zoo import viewer
 from zoo.errors import ZooError
 from zoo.files import PathLike, write_atomically
+from zoo.tokens import WORD_MARK
 
 KINDS = ["cross_attention", "encoder_attention", "decoder_attention"]
 KINDS += ["question_to_context", "context_to_question", "context_to_context", "pointers"]  # a reader's
@@ -63,7 +64,7 @@ class AttentionMaps:
             "question_to_context": (source, target),
             "context_to_question": (target, source),
             "context_to_context": (target, target),
-            "pointers": (["\u2581start", "\u2581end"], target),
+            "pointers": ([WORD_MARK + "start", WORD_MARK + "end"], target),
         }[kind]
 
     def to_json(self) -> dict[str, Any]:

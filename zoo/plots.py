@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
 from noto_cjk_sans_jp_regular import FONT_PATH
 
+from zoo.tokens import WORD_MARK
+
 if TYPE_CHECKING:
     from zoo.maps import AttentionMaps
 
@@ -96,7 +98,7 @@ def render(figure: Figure, image_format: str = "png") -> bytes:
 
 def _label(token: str) -> str:
     """A word's first piece goes bare, and the pieces that continue it get a leading dot."""
-    if token.startswith("\u2581"):
+    if token.startswith(WORD_MARK):
         return token[1:] or "\u2423"
     return f"\u00b7{token}" if token[:1].isalnum() else token
 

@@ -53,13 +53,18 @@ def assign(variables: Mapping[str, keras.Variable], arrays: Arrays, origin: Path
         variable.assign(keras.ops.cast(arrays[name], variable.dtype))
 
 
+def rounded_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a matrix in int8, and what 1 stands for in each of its rows, [rows, 1]."""
+    scales = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-20) / 127
+    return np.rint(matrix / scales).astype("int8"), scales
+
+
 def to_eight_bits(weights: Arrays) -> Arrays:
-    """Round each matrix to int8, with a scale for each row."""
+    """Round each matrix to int8, and keep its scales beside it."""
     rounded = dict(weights)
     for name, matrix in weights.items():
         if matrix.ndim == 2 and min(matrix.shape) > 1:
-            scale = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-30) / 127
-            rounded |= {name: np.round(matrix / scale).astype("int8"), name + _SCALE: scale}
+            rounded[name], rounded[name + _SCALE] = rounded_rows(matrix)
     return rounded
 
 

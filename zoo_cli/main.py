@@ -10,13 +10,13 @@ from typing import Annotated
 import typer
 
 from zoo.errors import ZooError
-from zoo_cli import demo, learn, serve, use
+from zoo_cli import demo, learn, models, serve, use
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo.demo)
-app.command("list")(learn.list_)
-app.command("import")(learn.import_)
-app.command()(learn.shrink)
+app.command("list")(models.list_)
+app.command("import")(models.import_)
+app.command()(models.shrink)
 for command in (learn.train, use.translate, use.chat, use.answer, use.embed, use.attention, use.align, learn.evaluate):
     app.command()(command)
 for serving_command in (serve.export, serve.serve, serve.query):

@@ -14,7 +14,8 @@ import serving
 from zoo.errors import ZooError
 from zoo_cli import options
 from zoo_cli.options import AsJson, Beam, Context, Encoding, Fast, Model, Prefix, Questions, Set, Texts
-from zoo_cli.terminal import inputs, note, print_answers, print_embeddings, print_translations, start_keras
+from zoo_cli.results import print_answers, print_embeddings, print_translations
+from zoo_cli.terminal import inputs, note, start_keras
 
 
 def export(

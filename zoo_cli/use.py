@@ -24,10 +24,11 @@ from zoo_cli.options import (
     Set,
     Texts,
 )
-from zoo_cli.terminal import inputs, note, print_answers, print_embeddings, print_translations, start_keras
+from zoo_cli.results import print_answers, print_embeddings, print_translations
+from zoo_cli.terminal import inputs, note, start_keras
 
 if TYPE_CHECKING:
-    from zoo.loading import LocalModel
+    from zoo.local_model import LocalModel
 
 
 def translate(

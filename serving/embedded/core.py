@@ -21,6 +21,12 @@ _SMALL_REQUEST_BYTES = 2048
 _SMALL_REQUEST_ROWS = 16
 
 
+def check_rows(rows: int, most: int = MAX_ROWS) -> None:
+    """Refuse a request of too many rows."""
+    if rows > most:
+        raise invalid(f"Task size {rows} is larger than maximum input batch size {most}")
+
+
 class Core:
     """Small requests are merged. Large ones have threads of their own, so that none holds up a small one."""
 
@@ -35,10 +41,8 @@ class Core:
         shapes = {array.shape for array in inputs.values()}
         if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
             raise invalid("Batching Run() input tensors must have one dimension, of equal size: a list of texts.")
-        rows, most_rows = shape[0], MAX_ATTENTION_ROWS if signature == "attention" else MAX_ROWS
-        if rows > most_rows:
-            raise invalid(f"Task size {rows} is larger than maximum input batch size {most_rows}")
-        size = 0
+        rows, size = shape[0], 0
+        check_rows(rows, MAX_ATTENTION_ROWS if signature == "attention" else MAX_ROWS)
         for key, texts in inputs.items():
             sizes, limit = list(map(len, texts)), MAX_BYTES.get(key, MAX_BYTES["text"])
             if max(sizes, default=0) > limit:

@@ -13,9 +13,8 @@ from tensorflow_serving.apis import model_service_pb2_grpc, prediction_service_p
 from tensorflow_serving.apis.predict_pb2 import PredictResponse
 
 from serving import messages
-from serving.embedded.core import DEFAULT_SIGNATURE, Core
+from serving.embedded.core import DEFAULT_SIGNATURE, Core, check_rows
 from serving.embedded.status import Refusal, invalid
-from serving.limits import MAX_ROWS
 from serving.saved_model import Arrays
 
 _DTYPE_NUMBERS = {np.dtype(name): (number, field) for number, (name, field) in messages.DTYPES.items()}
@@ -98,8 +97,7 @@ def _read_strings(name: str, tensor: Any) -> np.ndarray:
     if tensor.dtype != tf.string.as_datatype_enum:
         sent = tensor.DESCRIPTOR.fields_by_name["dtype"].enum_type.values_by_number.get(tensor.dtype)
         raise invalid(f"Expects arg[0] to be string but {sent.name[3:].lower() if sent else tensor.dtype} is provided")
-    if size > MAX_ROWS:  # before anything of that size is made
-        raise invalid(f"Task size {size} is larger than maximum input batch size {MAX_ROWS}")
+    check_rows(size)  # before anything of that size is made
     try:
         if tensor.tensor_content or given == size:
             return messages.to_array(tensor)

@@ -9,12 +9,9 @@ import zoo
 from tests import toy
 from training.augmentation import copying_pairs
 from training.data import datasets
-from training.data.corpus import Corpus, FileFormat
-from training.material import DataChoice, Setup
+from training.data.corpus import Corpus
 from training.step import Step
 from training.translation import Translation
-from training.translation_material import TranslationMaterial
-from zoo.settings import Recipe
 from zoo.weights import read_arrays
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -23,9 +20,7 @@ pytestmark = pytest.mark.usefixtures("no_pictures")
 def epoch_of(translator, out, files, data=None, **recipe):
     """Return the pairs of an epoch, as text."""
     out.mkdir(exist_ok=True)
-    material, model = TranslationMaterial(DataChoice(data, files, [], None, None, FileFormat())), translator.model
-    setup = Setup("", "translate", model.network, model.tokenizer, None, Recipe().updated(**recipe), {}, [], out, str)
-    task = material.task(setup)
+    task, model = toy.task(translator.model, out, files, data=data, **recipe), translator.model
     batches = (task.batch(examples)[0] for examples in task.plan(0, 0.0))
     return [tuple(map(model.tokenizer.decode, pair)) for batch in batches for pair in zip(*batch, strict=True)]
 

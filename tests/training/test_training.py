@@ -14,12 +14,8 @@ import serving
 import training
 import zoo
 from tests import toy, toy_reading
-from training.data.corpus import FileFormat
-from training.material import DataChoice, Setup
 from training.translation import Translation
-from training.translation_material import TranslationMaterial
 from zoo import backend
-from zoo.settings import Recipe
 from zoo.weights import read_arrays
 
 
@@ -200,9 +196,5 @@ def test_decoding_follows_what_the_corpus_holds(translator, source, split, copie
     for paths, pattern in zip(files, (source, "number {}"), strict=True):
         for part, path in enumerate(paths):
             path.write_text("".join(pattern.format(30 * part + number) + "\n" for number in range(30)))
-    material, model = TranslationMaterial(DataChoice(None, *files, None, None, FileFormat())), translator.model
-    setup = Setup(
-        "transformer-tiny", "translate", model.network, model.tokenizer, None, Recipe(), {}, [], tmp_path, str
-    )
-    decoding = material.task(setup).model.decoding
+    decoding = toy.task(translator.model, tmp_path, *files).model.decoding
     assert (decoding.split_sentences, decoding.copy_symbols) == (split, copied)

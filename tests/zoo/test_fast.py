@@ -15,7 +15,7 @@ from tests.serving.stock import operations_missing_from_stock_server
 from zoo import shortlist
 from zoo.batches import Sequences
 from zoo.layers.precision import Rows
-from zoo.loading import LocalModel
+from zoo.local_model import LocalModel
 from zoo.settings import Fast
 from zoo.text import fast_engine
 from zoo.tokens import END

@@ -17,6 +17,7 @@ from zoo.files import PathLike, read_lines
 
 Pair = tuple[str, str]
 
+_BLANK = "blank on a side, or with stray cells"
 _INVISIBLE = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ") | {0xFEFF: ""}
 
 
@@ -54,11 +55,12 @@ class TestSet:
 
     sources: list[str]
     references: list[list[str]]
+    dropped: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def by_line(cls, corpus: Corpus) -> "TestSet":
         """One item for each pair."""
-        return cls([source for source, _ in corpus.pairs], [[target] for _, target in corpus.pairs])
+        return cls([source for source, _ in corpus.pairs], [[target] for _, target in corpus.pairs], corpus.dropped)
 
     @classmethod
     def by_source(cls, corpus: Corpus) -> "TestSet":
@@ -93,7 +95,13 @@ def clean_pairs(pairs: Iterable[Pair], dropped: Counter[str]) -> Iterator[Pair]:
         if all(pair):
             yield pair
         else:
-            dropped["blank on a side, or with stray cells"] += 1
+            dropped[_BLANK] += 1
+
+
+def reasons(dropped: Counter[str]) -> str:
+    """Return the counts as a remark that can follow a word, or nothing."""
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items() if count)
+    return f" (dropped: {counts})" if counts else ""
 
 
 def hashes(texts: Iterable[str]) -> np.ndarray:
@@ -127,8 +135,9 @@ def read_test_set(path: PathLike, target_paths: Sequence[PathLike] = (), form: F
         return TestSet.by_line(read_corpus(path, form=form))
     lines = aligned_lines([path, *target_paths], form.encoding)
     items = [(clean(source), list(filter(None, map(clean, targets)))) for source, *targets in lines]
-    items = [item for item in items if all(item)]
-    return TestSet([source for source, _ in items], [references for _, references in items])
+    kept = [item for item in items if all(item)]
+    dropped = Counter({_BLANK: len(items) - len(kept)})
+    return TestSet([source for source, _ in kept], [references for _, references in kept], dropped)
 
 
 def parse_table(lines: Iterable[str], name: str, form: FileFormat) -> Iterator[Pair]:

@@ -14,7 +14,7 @@ class ParallelText:
     """The cleaned pairs of several `parts`, such as files. Memory holds a few numbers for each pair, and no text."""
 
     def __init__(self, parts: Sequence[Iterable[Pair]], dropped: Counter[str]) -> None:
-        self.dropped, self.parts = dropped, len(parts)
+        self.dropped = dropped
         self._spool = Spool(
             f"{number}\t{source}\t{target}"
             for number, part in enumerate(parts)

@@ -1,6 +1,5 @@
 """Questions about passages: SQuAD's JSON (v1.1, v2.0, KorQuAD 1.0), and the JSON Lines of Hugging Face data sets."""
 
-import hashlib
 import json
 import re
 import zipfile
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from training.data.corpus import clean, digest
+from training.data.corpus import clean, digest, hashes
 from zoo.errors import ZooError
 from zoo.files import PathLike, decode, lines_of, read_text
 
@@ -55,7 +54,7 @@ class Questions:
     def hold_out(self, count: int) -> tuple["Questions", "Questions"]:
         """Return the rest, and at least `count` questions: all those of some passages, chosen by their hash."""
         sizes, held = Counter(each.context for each in self.items), set()
-        for context in sorted(sizes, key=lambda text: hashlib.sha256(text.encode(errors="replace")).digest())[:-1]:
+        for _, context in sorted(zip(hashes(sizes), sizes, strict=True))[:-1]:
             if count > 0:
                 held.add(context)
                 count -= sizes[context]

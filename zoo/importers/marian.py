@@ -8,6 +8,7 @@ from zoo.importers.checkpoint import Checkpoint, Converted
 from zoo.importers.vocabularies import MARKERS, read_model, renumbered
 from zoo.settings import Decoding, TransformerSettings
 from zoo.text.tokenizer import Tokenizer
+from zoo.tokens import WORD_MARK
 
 _MAPS = "q_proj", "k_proj", "v_proj", "out_proj"
 _NEVER = -1e4  # an output bias
@@ -65,8 +66,8 @@ def _tokenizer(checkpoint: Checkpoint) -> tuple[Tokenizer, list[int], list[int]]
     config, ids = checkpoint.config, checkpoint.json("vocab.json")
     source, target = (read_model(checkpoint.file(f"{side}.spm")) for side in ("source", "target"))
     # A language tag stands where a word does, so it gets a word's mark.
-    tags = {f"\u2581{piece}": row for piece, row in ids.items() if re.fullmatch(">>.+<<", piece)}
-    listed = {piece: row for piece, row in ids.items() if piece not in MARKERS and f"\u2581{piece}" not in tags} | tags
+    tags = {WORD_MARK + piece: row for piece, row in ids.items() if re.fullmatch(">>.+<<", piece)}
+    listed = {piece: row for piece, row in ids.items() if piece not in MARKERS and WORD_MARK + piece not in tags} | tags
     cut = dict.fromkeys(each.piece for model in (source, target) for each in model.pieces)
     unlisted = [piece for piece in cut if piece not in listed and piece not in MARKERS]
 

@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from zoo.backend import Tensor, integer_product
+from zoo.weights import rounded_rows
 
 
 class Rows(NamedTuple):
@@ -18,9 +19,9 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, matrix: np.ndarray, dtype: str) -> Self:
         """Store a matrix [outputs, inputs] as "int8", "bfloat16" or "float32"."""
-        scales = np.maximum(np.abs(matrix).max(axis=1), 1e-20) / 127
-        values = (np.rint(matrix / scales[:, None]) if dtype == "int8" else matrix.T).astype(dtype)
-        return cls(*(keras.Variable(x, dtype=str(x.dtype), trainable=False).value for x in (values, scales)))
+        rounded, scales = rounded_rows(matrix)
+        values = rounded if dtype == "int8" else matrix.T.astype(dtype)
+        return cls(*(keras.Variable(x, dtype=str(x.dtype), trainable=False).value for x in (values, scales[:, 0])))
 
     @property
     def dtype(self) -> str:

@@ -17,8 +17,12 @@ class Preset(NamedTuple):
 
 def presets() -> dict[str, Preset]:
     """Return the presets by name."""
-    folders = sorted(description.parent for description in _HOME.glob("*/model.json"))
-    return {folder.name: _read(folder) for folder in folders}
+    return {name: _read(folder) for name, folder in preset_folders().items()}
+
+
+def preset_folders() -> dict[str, Path]:
+    """Return where each preset is, without reading any."""
+    return {description.parent.name: description.parent for description in sorted(_HOME.glob("*/model.json"))}
 
 
 def _read(folder: Path) -> Preset:

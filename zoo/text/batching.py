@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from zoo.tokens import END, PAD
 
+Outputs = dict[str, tf.Tensor]
+
 _LENGTH_STEP = 8  # batches are padded to a multiple of this, since oneDNN generates kernels for each new shape
 
 
@@ -15,15 +17,19 @@ def in_batches(function: Callable[[tf.Tensor], Any], lengths: tf.Tensor, results
 
     Items of length 0 are skipped.
     """
-    longest_first = tf.argsort(lengths, direction="DESCENDING", stable=True)
-    longest_first = longest_first[: tf.math.count_nonzero(lengths, dtype=tf.int32)]
+    order = longest_first(lengths)
 
     def next_batch(start: tf.Tensor, results: Any) -> tuple[tf.Tensor, Any]:
-        end = start + tf.maximum(1, tokens // (lengths[longest_first[start]] + 1))
-        rows = longest_first[start:end]
+        end = start + tf.maximum(1, tokens // (lengths[order[start]] + 1))
+        rows = order[start:end]
         return end, fill_in(results, rows, function(rows))
 
-    return tf.while_loop(lambda start, _: start < tf.size(longest_first), next_batch, (0, results))[1]
+    return tf.while_loop(lambda start, _: start < tf.size(order), next_batch, (0, results))[1]
+
+
+def longest_first(lengths: tf.Tensor) -> tf.Tensor:
+    """Return the numbers of the items that are not empty, in that order."""
+    return tf.argsort(lengths, direction="DESCENDING", stable=True)[: tf.math.count_nonzero(lengths, dtype=tf.int32)]
 
 
 def fill_in(results: Any, rows: tf.Tensor, outputs: Any) -> Any:
@@ -45,7 +51,7 @@ def rounded_up(tokens: tf.Tensor) -> tf.Tensor:
     return tf.pad(tokens, ((0, 0), (0, -tf.shape(tokens)[1] % _LENGTH_STEP)))
 
 
-def never_empty(function: Callable[..., dict[str, tf.Tensor]], *batches: tf.Tensor) -> dict[str, tf.Tensor]:
+def never_empty(function: Callable[..., Outputs], *batches: tf.Tensor) -> Outputs:
     """Call a network with one more row, since its reshapes cannot infer a size from no rows."""
     outputs = function(*(tf.pad(tokens, ((0, 1), (0, 0))) for tokens in batches))
     return {name: output[:-1] for name, output in outputs.items()}

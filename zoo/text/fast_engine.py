@@ -14,7 +14,7 @@ from zoo.layers.precision import Rows
 from zoo.search import LENGTH_ALLOWANCE, Hypotheses, Search
 from zoo.settings import Fast
 from zoo.shortlist import Shortlist
-from zoo.text.batching import fill_in, with_end
+from zoo.text.batching import fill_in, longest_first, with_end
 from zoo.text.engines import Engine
 
 _ROWS = 1, 4, 16
@@ -58,9 +58,7 @@ class FastEngine(Engine):
 
     def search_all(self, sentences: tf.RaggedTensor) -> Hypotheses:
         lengths = sentences.row_lengths()
-        order = tf.argsort(lengths, direction="DESCENDING", stable=True)[
-            : tf.math.count_nonzero(lengths, dtype=tf.int32)
-        ]
+        order = longest_first(lengths)
         sizes = tf.gather(
             self.sizes, tf.searchsorted(self.sizes, tf.minimum(tf.gather(lengths, order) + 1, self.sizes[-1]))
         )

@@ -11,12 +11,11 @@ import tensorflow_text
 from zoo.errors import unknown
 from zoo.folder import TextModel
 from zoo.search import Hypotheses
-from zoo.text.batching import in_batches, never_empty, rounded_up, with_end
+from zoo.text.batching import Outputs, in_batches, never_empty, rounded_up, with_end
 from zoo.text.engines import Engine
 from zoo.text.sentences import split_long, split_sentences, tidy
-from zoo.tokens import END, PAD
-
-Outputs = dict[str, tf.Tensor]
+from zoo.text.tokenizer import every_piece
+from zoo.tokens import END, PAD, WORD_MARK
 
 _EMBEDDING_BATCH_TOKENS = 8192
 _TAG = r">>[^ <]+<<"  # Marian's way to name the target language
@@ -38,10 +37,10 @@ class Pipeline:
         self.model, self.network, self.decoding = model, model.network, model.decoding
         self.engine = engine
         self.sentencepiece = tensorflow_text.SentencepieceTokenizer(model.tokenizer.serialized)
-        self.pieces = ["", *model.tokenizer.pieces(range(1, len(model.tokenizer)))]
+        self.pieces = every_piece(model.tokenizer)
         self.resources = [self.sentencepiece]
-        self.starts_word = np.array([piece.startswith("\u2581") for piece in self.pieces])
-        self.tags = [piece[1:] for piece in self.pieces if re.fullmatch(f"\u2581{_TAG}", piece)]
+        self.starts_word = np.array([piece.startswith(WORD_MARK) for piece in self.pieces])
+        self.tags = [piece[1:] for piece in self.pieces if re.fullmatch(WORD_MARK + _TAG, piece)]
         prefix = self.decoding.prefix.strip()
         if re.fullmatch(_TAG, prefix) and self.tags and prefix not in self.tags:
             raise unknown("language tag", prefix, self.tags)
@@ -92,7 +91,7 @@ class Pipeline:
     def warm_up_texts(self) -> Iterator[list[bytes]]:
         """Yield a call's texts for each shape that the engine compiles."""
         encode, taken = self.model.tokenizer.encode, self.decoding.max_source_length - self._longest_source
-        words = (piece[1:] for piece in self.pieces if piece.startswith("\u2581") and piece[1:].isalpha())
+        words = (piece[1:] for piece in self.pieces if piece.startswith(WORD_MARK) and piece[1:].isalpha())
         word = next((word for word in words if len(encode([word])[0]) == 2), "a")  # one token, and END
         for rows, size in self.engine.shapes():
             if size > taken:

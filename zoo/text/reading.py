@@ -9,12 +9,10 @@ from zoo.folder import TextModel
 from zoo.interface import MAX_BYTES
 from zoo.search import IMPOSSIBLE
 from zoo.text import offsets
-from zoo.text.batching import in_batches, never_empty, rounded_up, with_end
+from zoo.text.batching import Outputs, in_batches, never_empty, rounded_up, with_end
 from zoo.text.sentences import tidy, valid_text
-from zoo.text.tokenizer import Tokenizer
+from zoo.text.tokenizer import Tokenizer, every_piece
 from zoo.tokens import START
-
-Outputs = dict[str, tf.Tensor]
 
 _BATCH_NUMBERS = 2**20  # tokens times the width of the network, in one batch
 
@@ -34,7 +32,7 @@ class ReadingPipeline:
         is_sentencepiece = isinstance(tokenizer, Tokenizer)
         self.locate = offsets.SentencePieceLocator(tokenizer.serialized) if is_sentencepiece else tokenizer
         self.resources = [self.locate.resource]
-        self.pieces = ["", *tokenizer.pieces(range(1, len(tokenizer)))]
+        self.pieces = every_piece(tokenizer)
         inputs = [tf.TensorSpec([None], tf.string, name) for name in ("question", "context")]
         self.signatures = {
             name: tf.function(method, input_signature=inputs, autograph=False)

@@ -30,9 +30,8 @@ _FALSE_BOUNDARIES = (
 
 def valid_text(text: tf.Tensor, limit: int) -> tuple[tf.Tensor, tf.Tensor]:
     """Make any bytes [B] into valid UTF-8. Also return which rows were cut at the `limit` of bytes."""
-    return tf.strings.unicode_transcode(tf.strings.substr(text, 0, limit), "UTF-8", "UTF-8"), tf.strings.length(
-        text
-    ) > limit
+    valid = tf.strings.unicode_transcode(tf.strings.substr(text, 0, limit), "UTF-8", "UTF-8")
+    return valid, tf.strings.length(text) > limit
 
 
 def tidy(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -6,15 +6,15 @@ import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sentencepiece
 
 from zoo.errors import ZooError
-from zoo.tokens import END, PAD, START, UNKNOWN
+from zoo.tokens import END, PAD, START, UNKNOWN, WORD_MARK
 
 # SentencePiece writes a space as U+2581, so a U+2581 in the text travels as a code point that no text may hold.
-_SPACE_MARK, _SPACE_MARK_STAND_IN = "\u2581", "\ufdd0"
+_WORD_MARK_STAND_IN = "\ufdd0"
 
 
 class Located(NamedTuple):
@@ -54,10 +54,10 @@ class Tokenizer:
                     character_coverage=0.9999,
                     byte_fallback=True,
                     split_digits=True,
-                    user_defined_symbols=[_SPACE_MARK + word for word in words],
+                    user_defined_symbols=[WORD_MARK + word for word in words],
                     max_sentence_length=1 << 16,
                     normalization_rule_tsv=_rule_file(Path(folder, "in.tsv"), _normalisation_rules()),
-                    denormalization_rule_tsv=_rule_file(Path(folder, "out.tsv"), [(_SPACE_MARK_STAND_IN, _SPACE_MARK)]),
+                    denormalization_rule_tsv=_rule_file(Path(folder, "out.tsv"), [(_WORD_MARK_STAND_IN, WORD_MARK)]),
                     pad_id=PAD,
                     unk_id=UNKNOWN,
                     bos_id=START,
@@ -103,9 +103,14 @@ class Tokenizer:
         return [PAD, UNKNOWN, START, *control_bytes, *markers]
 
 
+def every_piece(tokenizer: Any) -> list[str]:
+    """Return the pieces of a `Tokenizer` or a `WordPiece` by id, with an empty one for padding."""
+    return ["", *tokenizer.pieces(range(1, len(tokenizer)))]
+
+
 def _normalisation_rules() -> Iterator[tuple[str, str]]:
     """NFC, which SentencePiece lacks: its NFKC would rewrite "ㅋㅋ" and "x²". White space becomes a plain space."""
-    yield _SPACE_MARK, _SPACE_MARK_STAND_IN
+    yield WORD_MARK, _WORD_MARK_STAND_IN
     yield "\ufeff", ""
     for character in map(chr, range(1, 0x30000)):  # nothing above has a decomposition
         if character.isspace() or unicodedata.category(character) == "Cc":

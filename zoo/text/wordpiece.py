@@ -9,7 +9,7 @@ import tensorflow as tf
 import tensorflow_text
 
 from zoo.text import offsets, tokenizer
-from zoo.tokens import END, PAD, START, UNKNOWN
+from zoo.tokens import END, PAD, START, UNKNOWN, WORD_MARK
 
 _JOINS_THE_LAST = r"[\p{M}\x{1160}-\x{11FF}]"  # accents, and the vowels and finals of NFD Hangul
 _DROPPED = r"[\p{Cc}\p{Cf}\p{Co}\x{FFFD}]"
@@ -79,7 +79,7 @@ class WordPiece:
 
         def shown(token: int) -> str:
             piece = self.vocabulary[token]
-            return {START: "<s>", END: "</s>"}.get(token, piece[2:] if piece.startswith("##") else f"\u2581{piece}")
+            return {START: "<s>", END: "</s>"}.get(token, piece[2:] if piece.startswith("##") else WORD_MARK + piece)
 
         return [shown(int(token)) for token in ids if token != PAD]
 
