@@ -1,6 +1,8 @@
 """`serving.export`: write a SavedModel, check it against the model, and publish it as the next version."""
 
+import re
 import tempfile
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,7 @@ def export(model: PathLike, to: PathLike, name: str | None = None, fast: bool = 
     `name` defaults to the folder's. Keywords fix how the export decodes, as in `zoo.load`. A `fast` export is
     for the TF Serving that the keyword `target` names, by default the oldest that is supported.
     """
-    to, name = Path(to), repository.check_name(Path(model).resolve().name if name is None else name)
+    to, name = Path(to), repository.check_name(_name_of(model) if name is None else name)
     loaded = load(model, fast, **({"target": _OLDEST_SERVER} if fast else {}) | decoding)
     samples = _samples(loaded)
     to.mkdir(parents=True, exist_ok=True)
@@ -51,6 +53,11 @@ def requirements(target: str | None = None) -> str:
     return (
         f"This export is for {server}, started with --xla_{device}_compilation_enabled=true. `zoo serve` needs no flag."
     )
+
+
+def _name_of(model: PathLike) -> str:
+    """The folder's name or the hub's, with a hyphen for whatever a served name cannot hold."""
+    return re.sub(r"[^\w.-]+", "-", unicodedata.normalize("NFC", Path(model).resolve().name)).strip("-.")
 
 
 def _samples(loaded: LocalModel) -> Inputs:

@@ -1,16 +1,25 @@
-"""Runs the manual's code blocks that follow a `<!-- tested: KIND -->` line, on the toy model."""
+"""Runs the manual's code blocks that follow a `<!-- tested: KIND -->` line, and parses all of its other commands."""
 
 import base64
 import os
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
+import typer
 
 import serving
+import zoo
 from tests import toy
+from training.data.datasets import DATASETS, QUESTION_SETS
+from zoo.settings import Answering, Decoding, Fast, Recipe, distribute
+from zoo_cli import options
+from zoo_cli.main import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
@@ -66,6 +75,43 @@ def test_an_attention_of_ones_own_trains_and_serves(code, corpus, tmp_path):
         client = serving.Client("cosine", server.address)
         assert toy.accuracy(client) >= 0.9
         assert list(client.attention(toy.SOURCES[0]).weights) == ["cross_attention"]
+
+
+@pytest.mark.parametrize("code", blocks("walk"))
+def test_the_readmes_walk_from_a_file_to_a_served_model(code, corpus, tmp_path):
+    shutil.copy(corpus, tmp_path / "pairs.tsv")
+    train, _tensorboard, export, serve, query = (shlex.split(line, comments=True)[1:] for line in code.splitlines())
+    train[train.index("--minutes") :] = ["--epochs=5", *toy.set_options()]
+    for arguments in (train, export):
+        done = toy.run(*arguments, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+    with subprocess.Popen(toy.command(*serve, "--port=0", "--rest-port=0"), cwd=tmp_path, stderr=PIPE, text=True) as up:
+        try:
+            address = next(found[1] for line in up.stderr if (found := re.search(r"gRPC on (\S+),", line)))
+            done = toy.run(*query, toy.SOURCES[0], "--server", address)
+        finally:
+            up.terminate()
+    assert done.stdout.splitlines()[1:] == [toy.UNSEEN[0][1]]
+
+
+def test_the_demo(tmp_path):
+    done = toy.run("demo", "--exit", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert int(re.search(r"(\d+) of 500 unseen inputs", done.stdout)[1]) >= 475
+    assert not list(tmp_path.iterdir())
+
+
+def test_every_command_in_the_manual_and_the_cards_has_real_options_and_settings():
+    texts = (page.read_text("utf-8").replace("\\\n", "") for page in [*PAGES, *ROOT.glob("zoo/presets/*/README.md")])
+    code = "".join(block for text in texts for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    lines = re.findall(r"^(?:\w+=\w+ )?zoo (?:--plugin \S+ )?(.*)", code, re.MULTILINE)
+    assert len(lines) > 30
+    commands, groups = typer.main.get_command(app).commands, [Recipe, Decoding, Answering, Fast]
+    groups += [type(each.settings) for each in zoo.architectures()]
+    for name, *arguments in (shlex.split(line, comments=True) for line in lines):
+        parsed = commands[name].make_context(name, arguments).params
+        distribute(options.settings(parsed.get("assignments")), *groups)
+        assert parsed.get("data") in (None, *DATASETS, *QUESTION_SETS)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -46,10 +46,10 @@ def train(model, out, corpus, epochs=5, **settings):
     return training.train(model, out, train=corpus, epochs=epochs, settings=SETTINGS | settings)
 
 
-def task(model, out, files, target_files=(), data=None, **settings):
+def task(model, out, files, target_files=(), data=None, valid=None, **settings):
     """What the trainer would be given for these files, with the network and tokenizer of `model`."""
     recipe, seeds = Recipe().updated(**settings), keras.random.SeedGenerator()
-    material = TranslationMaterial(DataChoice(data, files, target_files, None, None, FileFormat()), recipe)
+    material = TranslationMaterial(DataChoice(data, files, target_files, valid, None, FileFormat()), recipe)
     return material.task(Setup("", "translate", model.network, model.tokenizer, None, recipe, {}, [], out, str, seeds))
 
 

@@ -31,15 +31,16 @@ class Monitor:
     def loss(self, sources: Tokens, targets: Tokens) -> float:
         """Return the cross-entropy per target token."""
         batches = [batch for _, batch in in_order(sources, targets)]
-        losses = [self._loss(source, target) for source, target in batches]
+        losses = backend.side_by_side(self._loss, batches)
         return float(np.average(losses, weights=[np.count_nonzero(target != PAD) for _, target in batches]))
 
     def greedy(self, sources: Tokens) -> list[list[int]]:
         """Return the greedy output for each source."""
+        numbers, batches = zip(*in_order(sources), strict=True)
         outputs = {
             row: tokens[tokens != PAD].tolist()
-            for rows, (source,) in in_order(sources)
-            for row, tokens in zip(rows, self._greedy(source), strict=False)
+            for rows, found in zip(numbers, backend.side_by_side(self._greedy, batches), strict=True)
+            for row, tokens in zip(rows, found, strict=False)
         }
         return [outputs[row] for row in range(len(sources))]
 

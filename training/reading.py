@@ -77,9 +77,9 @@ class Reading:
     def validate(self) -> dict[str, float]:
         windows, total = self.valid_windows, 0.0
         best, none = [(-np.inf, "")] * len(self.valid), np.zeros(len(self.valid))
-        for rows in self.valid_batches.plan(np.arange(len(windows))):
-            answers = np.array([windows[row].answer for row in rows], "int32")
-            losses, found = self._predict(*self._arrays(self.valid_batches, rows, answers))
+        plan, answers = self.valid_batches.plan(np.arange(len(windows))), np.array([x.answer for x in windows], "int32")
+        batches = [self._arrays(self.valid_batches, rows, answers[rows]) for rows in plan]
+        for rows, (losses, found) in zip(plan, backend.side_by_side(self._predict, batches), strict=True):
             total += losses[: len(rows)].sum()
             for row, first, last, score, no_answer in zip(rows, *found, strict=False):
                 number = windows[row].question

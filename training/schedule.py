@@ -66,9 +66,10 @@ class Schedule:
     @property
     def validation_due(self) -> bool:
         """Whether progress has passed the next of the evenly spread validations, and there is time for it."""
-        crowded = self.minutes is not None and self._seconds_validating > _MOST_VALIDATING * self.position.seconds
-        if crowded and self.position.progress < 1:
-            return False
+        if self.minutes is not None and self.position.progress < 1:
+            crowded = self._seconds_validating > _MOST_VALIDATING * self.position.seconds
+            if crowded or self.seconds_left < 3.5 * self._validation_seconds:  # or the last one would follow at once
+                return False
         return self._validations_passed > self.position.validations
 
     def validated(self, seconds: float) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -128,6 +129,13 @@ def shards() -> int:
     """
     operations_are_shared = os.environ.get("TF_NUM_INTRAOP_THREADS") != "1"
     return 1 if operations_are_shared or not DYNAMIC_SHAPES or _first_gpu() else min(cores(), FEW_CORES)
+
+
+def side_by_side(function: Callable[..., Any], batches: Sequence[Sequence[np.ndarray]]) -> list[Any]:
+    """Call a `compiled` function, which assigns nothing, on each batch. As in training, each core takes its own."""
+    first = [function(*batch) for batch in batches[:1]]  # which traces it
+    with ThreadPoolExecutor(shards()) as pool:
+        return first + list(pool.map(lambda batch: function(*batch), batches[1:]))
 
 
 def device() -> tuple[str, bool]:

@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 
+from zoo import verbatim
 from zoo.errors import ZooError
 from zoo.maps import AttentionMaps
 
@@ -26,15 +27,16 @@ Result = TypeVar("Result")
 class Translation(str):
     """A model's output. It is a string, with these attributes besides."""
 
+    source: str
     score: float  # log-probability / length ** length_penalty
     truncated: bool  # the input or the output was cut at a limit
     alternatives: list[tuple[str, float]]  # of an n-best search: text and score, best first
 
     @classmethod
-    def from_outputs(cls, outputs: Row) -> Self:
+    def from_outputs(cls, source: str, outputs: Row) -> Self:
         """Read one row of a signature's outputs."""
         result = cls(outputs["text"])
-        result.score, result.truncated = float(outputs["score"]), bool(outputs["truncated"])
+        result.source, result.score, result.truncated = source, float(outputs["score"]), bool(outputs["truncated"])
         scores = map(float, outputs.get("alternative_scores", ()))
         result.alternatives = list(zip(outputs.get("alternatives", ()), scores, strict=True))
         return result
@@ -43,6 +45,16 @@ class Translation(str):
     def text(self) -> str:
         """The output as a plain string."""
         return str(self)
+
+    @property
+    def missing(self) -> list[str]:
+        """The source's numbers and symbols that the output lacks."""
+        return verbatim.missing(self.source, self)
+
+    @property
+    def invented(self) -> list[str]:
+        """The output's symbols that the source lacks. Letters that the model has never seen can turn into these."""
+        return verbatim.symbols_only_in(self, self.source)
 
 
 class Answer(str):
@@ -89,7 +101,7 @@ class TextInterface:
     def translate(self, text: Iterable[str]) -> list[Translation]: ...
     def translate(self, text: Texts) -> Translation | list[Translation]:
         """Translate or, with a chat model, reply."""
-        return self._each("serving_default", {"text": text}, lambda _, outputs: Translation.from_outputs(outputs))
+        return self._each("serving_default", {"text": text}, Translation.from_outputs)
 
     @overload
     def answer(self, question: str, context: str) -> Answer: ...  # type: ignore[overload-overlap]

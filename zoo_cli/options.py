@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -52,7 +53,9 @@ def passage(context: Path | None, encoding: str) -> str:
     """Return the text of --context. Offsets count from after its byte-order mark, and a CRLF is two code points."""
     if context is None:
         raise ZooError("A question needs its passage. Give --context FILE.")
-    return decode(sys.stdin.buffer.read() if str(context) == "-" else context.read_bytes(), str(context), encoding)
+    if str(context) == "-":
+        return decode(sys.stdin.buffer.read(), "Standard input", encoding)
+    return read_text(context, encoding)
 
 
 def table_format(encoding: str, columns: str | None, delimiter: str | None) -> dict[str, Any]:
@@ -68,9 +71,10 @@ def _read_config(path: Path) -> dict[str, Any]:
     import yaml
 
     try:
-        config = yaml.safe_load(read_text(path)) or {}
+        config = yaml.safe_load(re.sub(r"[\t\xa0]", " ", read_text(path))) or {}  # YAML takes neither for a space
     except yaml.YAMLError as error:
-        raise ZooError(f"{path} is not YAML or JSON: {' '.join(str(error).split())}") from None
+        problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        raise ZooError(f"{path} is not YAML or JSON: {problem}") from None
     if not isinstance(config, dict):
         raise ZooError(f"{path} must hold one setting a line, as in `learning_rate: 0.005`.")
     return {str(key).replace("-", "_"): value for key, value in config.items()}

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from zoo_cli.terminal import note, print_json
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from zoo.interface import Answer, TextInterface
 
 _SENTENCE_END = re.compile(r"(?<=\w{3}[.!?])\s|(?<=[가-힣)\"”][.!?])\s|(?<=[。！？])|\n\s*\n")
+_FAULTS = {"missing": "lacks", "invented": "invents"}
 _QUOTED = 300  # most characters shown on each side of an answer
 
 
@@ -21,6 +23,12 @@ def print_translations(
     align: Callable[[Sequence[str], Sequence[str]], Sequence[Any]] | None = None,
 ) -> None:
     """Print one line for each input. The results of an n-best search share the line, with tabs between."""
+
+    @cache
+    def should_keep_symbols() -> bool:
+        """A server does not say what its model is for. One that translates copies this, and one that replies cannot."""
+        return model.translate("***") == "***"
+
     line = 0
     for sources in parts:
         results = model.translate(sources)
@@ -29,6 +37,9 @@ def print_translations(
             line += 1
             if result.truncated:
                 note(f"zoo: line {line} was cut at a limit (settings max_source_length, max_length, length_ratio).")
+            faults = {key: found for key in _FAULTS if (found := getattr(result, key)) and should_keep_symbols()}
+            for key, found in faults.items():
+                note(f"zoo: the translation of line {line} {_FAULTS[key]} {' '.join(' and '.join(found).split())}.")
             if not as_json:
                 print("\t".join(text for text, _ in result.alternatives) if result and result.alternatives else result)
                 continue
@@ -36,7 +47,7 @@ def print_translations(
             if result.alternatives:
                 record["alternatives"] = [text for text, _ in result.alternatives]
                 record["alternative_scores"] = [score for _, score in result.alternatives]
-            print_json(record | ({"alignment": alignments[index]} if align else {}))
+            print_json(record | faults | ({"alignment": alignments[index]} if align else {}))
 
 
 def print_answers(model: "TextInterface", questions: list[str], context: str, as_json: bool) -> None:

@@ -62,7 +62,7 @@ def serve(
         folder = Path(served)
         if loading.is_model(served):
             decoding = options.decoding(None, prefix=prefix, target=this_machine() if fast else None)
-            serving.export(served, scratch, "-".join(folder.resolve().name.split()), fast=fast, **decoding)
+            serving.export(served, scratch, fast=fast, **decoding)
             folder = Path(scratch)
         elif fast or prefix:
             raise ZooError("A repository is served as it was exported. Give --fast and --prefix to `zoo export`.")

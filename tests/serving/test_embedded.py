@@ -1,6 +1,7 @@
 """What only the embedded server can be asked to show: its queue, its versions, TLS and shutdown."""
 
 import asyncio
+import json
 import re
 import shutil
 import signal
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import threading
 import time
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -129,8 +131,6 @@ JSON = st.recursive(
 
 @given(st.sampled_from(["instances", "inputs"]), JSON)
 def test_any_json_gives_a_vector_of_bytes_or_a_refusal(key, content):
-    import json
-
     try:
         texts = PredictBody.parse(json.dumps({key: content}).encode()).inputs(["text"])["text"]
     except Refusal as refusal:
@@ -138,6 +138,14 @@ def test_any_json_gives_a_vector_of_bytes_or_a_refusal(key, content):
     else:
         assert texts.ndim == 1
         assert all(isinstance(text, bytes) for text in texts)
+
+
+@given(st.lists(st.text(), min_size=1, max_size=4), st.booleans(), st.booleans())
+def test_texts_come_through_each_json_format_unchanged(texts, named, escaped):
+    by_row, by_column = ([{"text": text} for text in texts], {"text": texts}) if named else (texts, texts)
+    for request, key in (({"instances": by_row}, "predictions"), ({"inputs": by_column}, "outputs")):
+        body = PredictBody.parse(json.dumps(request, ensure_ascii=escaped).encode())
+        assert json.loads(body.reply(body.inputs(["text"]))) == {key: texts}
 
 
 def test_a_port_in_use_and_an_empty_repository(export, tmp_path):
@@ -161,8 +169,6 @@ def test_tls(export, tmp_path, program):
 
 
 def test_sigterm_lets_a_request_in_hand_finish(model_folder):
-    import urllib.request
-
     command = toy.command("serve", model_folder, "--port=0", "--rest-port=0")
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process, ThreadPoolExecutor() as pool:
         try:

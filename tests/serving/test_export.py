@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -92,8 +93,6 @@ def test_on_a_gpu_a_model_trains_exports_and_serves_there_and_on_a_cpu(name, cor
     export = serving.export(tmp_path / "run", tmp_path / "models")
     with serving.Server(tmp_path / "models", port=0, rest_port=0) as server:
         assert toy.accuracy(serving.Client("run", server.address)) >= 0.9
-    import sys
-
     script, without_gpu = Path(__file__).with_name("stock.py"), os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     subprocess.run(
         [sys.executable, script, export],

@@ -1,7 +1,10 @@
 import csv
+import functools
 import gzip
+import http.server
 import io
 import json
+import threading
 import tracemalloc
 import unicodedata
 from collections import Counter
@@ -102,6 +105,20 @@ def test_only_line_feeds_end_lines_and_blank_pairs_go_whole(tmp_path):
     assert corpus.dropped.total() == 1
 
 
+LINES = st.text(st.sampled_from("a가 \t\r\x0b\x0c\x1c\x85\u2028\u2029"), max_size=4)
+
+
+@given(st.lists(st.tuples(LINES, LINES), min_size=2, max_size=8), st.sampled_from(["\n", "\r\n"]))
+def test_two_files_stay_in_step_whatever_their_lines_hold(tmp_path_factory, pairs, ending):
+    files = [
+        written(tmp_path_factory.getbasetemp(), f"side {side}", "".join(pair[side] + ending for pair in pairs))
+        for side in (0, 1)
+    ]
+    corpus, whole = read_corpus(*files), [pair for pair in pairs if all(map(str.strip, pair))]
+    assert corpus.pairs == [tuple(" ".join(side.split()) for side in pair) for pair in whole]
+    assert corpus.dropped.total() == len(pairs) - len(whole)
+
+
 def test_unequal_files_are_refused_with_both_counts(tmp_path):
     with pytest.raises(ZooError, match="a has 2 lines and .*b has 3 lines"):
         read_corpus(written(tmp_path, "a", "x\ny\n"), written(tmp_path, "b", "x\ny\nz\n"))
@@ -132,12 +149,20 @@ def test_ambiguous_columns_name_the_option_that_chooses(tmp_path):
         ("mac.tsv", "a\tb\rc\td\r", "CR alone"),
         ("unmarked.tsv", "one\teins\n".encode("utf-16-le"), "--encoding"),
         ("both.csv", "a,b;c\nd,e;f\n", "--delimiter"),
+        ("sheet.XLSX", b"PK\3\4\xff", "Save it as UTF-8 text or CSV"),
         ("cut.tsv.gz", gzip.compress(b"a\tb\n" * 99)[:-9], "gzip"),
     ],
 )
 def test_unreadable_files_get_the_cause(tmp_path, name, content, message):
     with pytest.raises(ZooError, match=message):
         read_corpus(written(tmp_path, name, content))
+
+
+def test_a_later_table_with_the_languages_the_other_way_round_is_read_in_the_first_ones_direction(tmp_path):
+    train = written(tmp_path, "train.csv", table([("en", "ko"), *PAIRS]))
+    valid = written(tmp_path, "valid.csv", table([("KO", "EN"), *(pair[::-1] for pair in PAIRS)]))
+    form = FileFormat()
+    assert [read_corpus(path, form=form).pairs for path in (train, valid)] == [PAIRS, PAIRS]
 
 
 def test_a_key_that_the_first_record_lacks_keeps_its_place(tmp_path):
@@ -157,8 +182,9 @@ def test_memory_does_not_hold_the_training_text(tmp_path):
 
 
 def test_several_references(tmp_path):
-    files = [written(tmp_path, name, text) for name, text in (("s", "a\nb\n"), ("r1", "x\ny\n"), ("r2", "z\n\n"))]
-    assert read_test_set(files[0], files[1:]).references == [["x", "z"], ["y"]]
+    files = [written(tmp_path, name, text) for name, text in (("s", "a\nb\nc"), ("r1", "x\ny\n\n"), ("r2", "z\n\n\n"))]
+    test_set = read_test_set(files[0], files[1:])
+    assert (test_set.references, test_set.dropped.total()) == ([["x", "z"], ["y"]], 1)
 
 
 def test_held_out_sources_are_not_trained_on():
@@ -193,10 +219,6 @@ def test_the_chatbot_file_needs_no_options(real_data):
 
 
 def test_a_download_with_the_wrong_checksum_is_not_kept(tmp_path, monkeypatch):
-    import functools
-    import http.server
-    import threading
-
     written(tmp_path, "kor.txt", "not the real file")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as site:

@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import sacrebleu
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import serving
@@ -100,6 +102,14 @@ def test_nothing_overwrites_a_run_or_other_files(model_folder, corpus, tmp_path)
     assert (tmp_path / ".download.part").read_text() == "mine too"
 
 
+def test_a_new_run_deletes_no_hidden_file_of_the_users(corpus, tmp_path):
+    (tmp_path / ".tokens").mkdir()
+    (tmp_path / ".tokens/mine").write_text("mine")
+    with pytest.raises(zoo.ZooError, match="cannot fill"):
+        toy.train("bahdanau", tmp_path, corpus, vocabulary_size=9000)
+    assert (tmp_path / ".tokens/mine").read_text() == "mine"
+
+
 @pytest.mark.parametrize(
     ("model", "pairs", "settings", "message"),
     [
@@ -122,6 +132,18 @@ def test_fine_tuning_into_a_chat_model_starts_from_the_weights(model_folder, cor
     assert toy.accuracy(chat) > 0.9
     assert chat.translate("***") != "***"
     assert chat.translate("별 " * 100).truncated
+
+
+def test_the_text_is_shown_as_it_was_read(translator, tmp_path, capsys):
+    train = toy.write(
+        tmp_path / "train.tsv", [("[bold]별", ":star:"), ("바다", " "), *toy.TRAINING, ("별 " * 300, "star")]
+    )
+    valid = toy.write(tmp_path / "valid.tsv", [*toy.UNSEEN[:8], *toy.TRAINING[:2], ("", "sky")])
+    toy.task(translator.model, tmp_path, [train], valid=valid)
+    counts, first, *_, validation, _ = capsys.readouterr().err.splitlines()
+    assert re.match(r"Training on 1,001 pairs \(dropped: 1 blank.*, 1 longer than 256", counts)
+    assert first == "  '[bold]별' -> ':star:'"
+    assert re.match(r"Validating on 10 sentences \(dropped: 1 blank.*2 of them also in the training text", validation)
 
 
 def test_tensorboard_gets_curves_samples_settings_and_pictures(model_folder):
@@ -150,7 +172,7 @@ def test_a_reader_trains_on_jax_without_tensorflow(tmp_path):
     assert training.evaluate(tmp_path / "run", test=toy_reading.write(tmp_path / "b.json", 20, seed=1))[0]["em"] >= 80
 
 
-def test_a_batch_in_parts_gives_the_same_step_as_a_whole_one(corpus, tmp_path, monkeypatch):
+def test_a_batch_in_parts_gives_the_same_step_as_a_whole_one(corpus, tmp_path, monkeypatch, no_pictures):
     losses = []
     for shards in (1, 3):
         monkeypatch.setattr(backend, "shards", lambda shards=shards: shards)
@@ -167,8 +189,6 @@ def test_a_model_trained_on_jax_without_tensorflow_exports(name, corpus, tmp_pat
 
 
 def test_evaluation_and_its_report(model_folder, translator, tmp_path):
-    import sacrebleu
-
     pairs = [
         (source, f"{target} <script>" if index % 2 else target) for index, (source, target) in enumerate(toy.UNSEEN)
     ]

@@ -97,6 +97,22 @@ def test_the_benchmarks_peer_gets_the_same_model(translator, tmp_path):
     np.testing.assert_allclose([np.mean(x.log_probs) for x in scored], [x.score for x in outputs], atol=1e-3)
 
 
+def test_every_length_falls_into_a_shape_that_is_warmed(translator, monkeypatch):
+    monkeypatch.undo()
+    fast, shapes = LocalModel(translator.model, Fast()), set()
+    engine = fast.pipeline.engine
+
+    def record(source, seeds):
+        with tf.control_dependencies([tf.numpy_function(lambda x: shapes.add(x.shape) or 0, [source], tf.int64)]):
+            return engine.nothing(tf.shape(tf.identity(source))[0])
+
+    engine._compiled = record
+    for length in range(1, 81):
+        fast.translate(["별 " * length] * (1 + length % 20))
+    assert len(shapes) > 10
+    assert shapes <= set(engine.shapes())
+
+
 def test_its_settings_need_it(model_folder):
     with pytest.raises(zoo.ZooError, match="--fast"):
         zoo.load(model_folder, weights="int8")

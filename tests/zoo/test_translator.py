@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import zoo
 from tests import toy
 from zoo.interface import MAX_BYTES
+from zoo.verbatim import missing
 
 SOURCE, TARGET = toy.UNSEEN[0]
 
@@ -41,6 +42,27 @@ def test_a_result_is_one_line_and_ignores_its_neighbours(translator, texts):
 
 def test_many_lines_come_back_in_order(translator):
     assert translator.translate(toy.SOURCES * 12) == translator.translate(toy.SOURCES) * 12
+
+
+def test_new_lengths_trace_nothing_new(translator):
+    for length in range(1, 81, 4):
+        translator.translate("별 " * length)
+    assert translator.pipeline.signatures["serving_default"].experimental_get_tracing_count() == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "lost"),
+    [
+        ("Order 9055512 costs 1,300,447 won.", "Commande 9 055 512 : 1.300.447원", []),
+        ("Order 9055512 costs 1,300,447 won.", "Commande 905512 : 1 300 44 wons", ["9055512", "1,300,447"]),
+        ("100 cats", "1000 chats", ["100"]),
+        ("In room 12 300 people sang at 10:30.", "Salle 12, 300 personnes ont chanté à 10 h 30.", []),
+        ("2 dogs came on 03/05.", "Deux chiens sont venus le 5 mars.", []),
+        ("A 🦊, a 🦊 and a ❤️ “here”…", "Un renard et un ❤ ici", ["🦊"]),
+    ],
+)
+def test_what_an_output_lacks(source, output, lost):
+    assert missing(source, output) == lost
 
 
 def test_a_very_long_sentence_is_read_to_its_end(translator):

@@ -1,12 +1,19 @@
 import json
+import os
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests import toy
+from zoo.errors import ZooError
+from zoo.interface import TextInterface
+from zoo.settings import Recipe
+from zoo_cli import options
+from zoo_cli.results import print_translations
 
 (SOURCE, TARGET), (OTHER_SOURCE, OTHER_TARGET) = toy.UNSEEN[:2]
 
@@ -68,9 +75,53 @@ def test_a_mistake_gets_a_line_or_two(arguments, message, tmp_path):
     assert len(done.stderr.splitlines()) <= 2
 
 
-def test_no_server():
+@pytest.fixture
+def closed_port():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        done = toy.run("query", "toy", "a", "--server", f"127.0.0.1:{reserved.getsockname()[1]}", "--timeout=0.5")
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def test_no_server(closed_port):
+    done = toy.run("query", "toy", "a", "--server", closed_port, "--timeout=0.5")
     assert done.returncode == 1
     assert "zoo serve" in done.stderr
+
+
+@pytest.mark.parametrize("command", ["translate hf://owner/name a", "train bahdanau --data multi30k --out run"])
+def test_no_network(command, closed_port, tmp_path):
+    environment = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
+    environment |= dict.fromkeys(("https_proxy", "HF_ENDPOINT"), f"http://{closed_port}")
+    done = toy.run(*command.split(), cwd=tmp_path, env=environment | dict.fromkeys(("ZOO_DATA", "HF_HOME"), "cache"))
+    cause, remedy = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert cause.startswith("zoo: Could not download")
+    assert "network" in remedy
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff# 내 설정\r\nlearning-rate: 5e-3\r\n\r\nepochs:\xa03\r\n",
+        '\ufeff{\r\n\t"learning_rate":0.005,\r\n\t"epochs":\t3\r\n}',
+    ],
+)
+def test_settings_as_people_save_them(content, tmp_path):
+    path = tmp_path / "내 설정.txt"
+    path.write_bytes(content.encode())
+    assert Recipe().updated(**options.settings(["seed = 2"], path)) == Recipe(learning_rate=0.005, epochs=3, seed=2)
+    path.write_bytes(content.encode("utf-16"))
+    with pytest.raises(ZooError, match=r"line 1,.*Save it as UTF-8\.$"):  # --encoding is for the text alone
+        options.settings(None, path)
+
+
+@pytest.mark.parametrize(
+    ("reply", "warning"), [("***", "line 1 lacks 🦊 and 25."), ("Hello!", "")], ids=["copies", "chats"]
+)
+def test_only_a_translator_is_expected_to_keep_numbers_and_symbols(reply, warning, capsys):
+    class Scripted(TextInterface):
+        def run(self, signature, inputs):
+            return [{"text": np.array([reply.encode()], object), "score": [0], "truncated": [False]}]
+
+    print_translations(Scripted(), iter([["25 🦊"]]), as_json=False)
+    assert capsys.readouterr().err.strip().removeprefix("zoo: the translation of ") == warning

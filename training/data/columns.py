@@ -26,11 +26,12 @@ _ROWS_THAT_DECIDE = 20_000
 
 
 def pairs_in(
-    table: Iterable[Row], name: str, columns: Sequence[str] | None, headed: bool = False
+    table: Iterable[Row], name: str, columns: Sequence[str] | None, headed: bool, directions: list[tuple[str, str]]
 ) -> Iterator[tuple[str, str]]:
     """Yield each row's source and target. A row with more cells than the table is wide gives a blank pair.
 
     `columns` chooses them by header or by number from 1. `headed` says that the first row is known to be a header.
+    `directions` collects the languages that headers name, so that a later table may have them the other way round.
     """
     rest = (row for row in table if any(map(str.strip, row)))
     rows = list(islice(rest, _ROWS_THAT_DECIDE))
@@ -41,6 +42,10 @@ def pairs_in(
         return
     width = len(header) or Counter(map(len, rows)).most_common(1)[0][0]
     source, target = _chosen(columns, header, width, name) if columns else _guessed(rows, header, width, name)
+    if header and not columns and all(_LANGUAGE.fullmatch(header[column]) for column in (source, target)):
+        if (header[target], header[source]) in directions:
+            source, target = target, source
+        directions.append((header[source], header[target]))
     for row in chain(rows, rest):
         if len(row) != width:
             row = [""] * width if any(map(str.strip, row[width:])) else row + [""] * (width - len(row))

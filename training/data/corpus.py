@@ -28,6 +28,7 @@ class FileFormat:
     encoding: str = "utf-8"
     columns: Sequence[str] | None = None
     delimiter: str | None = None
+    directions: list[tuple[str, str]] = field(default_factory=list)  # of the tables that have been read in this form
 
 
 @dataclass
@@ -144,7 +145,7 @@ def parse_table(lines: Iterable[str], name: str, form: FileFormat) -> Iterator[P
     """Yield the pairs in the lines of a TSV, CSV or JSON Lines file called `name`."""
     is_json = bool({".jsonl", ".ndjson", ".json"} & set(Path(name.lower()).suffixes[-2:]))
     rows = json_rows(lines, name) if is_json else delimited_rows(lines, name, form.delimiter)
-    return pairs_in(rows, name, form.columns, headed=is_json)
+    return pairs_in(rows, name, form.columns, is_json, form.directions)
 
 
 def aligned_lines(paths: Sequence[PathLike], encoding: str = "utf-8") -> Iterator[tuple[str, ...]]:
