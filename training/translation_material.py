@@ -129,6 +129,7 @@ class TranslationMaterial:
         paragraphs = sum(bool(_SENTENCE_BOUNDARY.search(source)) for source, _ in pairs) / len(pairs)
         symbols_translated = sum(source != target and not any(map(str.isalpha, source)) for source, target in pairs)
         return Decoding(
+            horizon=before.horizon,
             split_sentences=translates and paragraphs < 0.05,
             copy_symbols=translates and symbols_translated < 0.01 * len(pairs),
             max_source_length=max(before.max_source_length, int(sources.max())),

@@ -50,19 +50,13 @@ class SearchState(NamedTuple):
 class Search:
     """A search of `model`'s outputs that never emits the `banned` token ids.
 
-    It is exact, unless the fast engine gives it a `shortlist`, to score fewer tokens, or a
-    `horizon`, to give up on a beam that could not win within that many more steps.
+    It is exact, unless the decoding has a `horizon`, or the fast engine gives it a `shortlist` of tokens to score.
     """
 
     def __init__(
-        self,
-        model: EncoderDecoder,
-        decoding: Decoding,
-        banned: list[int],
-        shortlist: Shortlist | None = None,
-        horizon: int | None = None,
+        self, model: EncoderDecoder, decoding: Decoding, banned: list[int], shortlist: Shortlist | None = None
     ) -> None:
-        self.horizon = decoding.max_length if horizon is None else horizon
+        self.horizon = decoding.max_length if decoding.horizon is None else decoding.horizon
         self.model = model
         self.decoding = decoding
         self.beams = decoding.hypotheses

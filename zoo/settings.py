@@ -7,6 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, ValidationE
 
 from zoo.errors import ZooError, unknown
 
+NEAR_HORIZON = 3
+"""The fast engine's, since it saves steps, and an imported model's: t5-small often scores a translation higher with
+junk repeated after it up to the length limit, and an exact search finds that."""
+
 
 class Settings(BaseModel):
     """A frozen group of settings that refuses unknown keys."""
@@ -187,6 +191,9 @@ class Decoding(Settings):
     beam: int = Field(default=4, ge=1, le=256, description="Hypotheses kept at each step; 1 is greedy search")
     length_penalty: float = Field(
         default=1.0, ge=0, description="A score is log-probability / length ** length_penalty"
+    )
+    horizon: int | None = Field(
+        default=None, ge=0, description="Stop when no beam could win within this many more tokens. None: at any length"
     )
     n_best: int = Field(default=1, ge=1, le=256, description="Results for each input")
     temperature: float = Field(default=0.0, ge=0, description="Above 0, sample instead of searching")

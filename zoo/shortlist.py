@@ -16,6 +16,7 @@ COMMON = 1024
 """The commonest target tokens, which every shortlist has."""
 
 _ENTRIES = 64  # for each source token
+_FEWEST_OWN, _OWN_FOR_A_TOKEN = 128, 8  # the places that a shortlist has beyond the common ones
 _MOST_LINKS = 16_000_000
 
 
@@ -73,9 +74,8 @@ class Shortlist:
         assert embedding.reduced is not None
         self.rows, self.lexicon = embedding.reduced, lexicon if allowed.sum() > 2 * COMMON + BLOCK else None
         self.entries = self.lexicon.tokens.astype("int32") if self.lexicon else None
-        self.bias = (
-            np.zeros(len(allowed), "float32") if embedding.output_bias is None else embedding.output_bias.numpy()
-        )
+        bias = 0 if embedding.output_bias is None else embedding.output_bias.numpy()
+        self.bias = np.where(allowed, bias, -np.inf).astype("float32")  # which rules out PAD in an unused place
         self.prior = np.where(allowed, self.lexicon.prior if self.lexicon else 0, -np.inf).astype("float32")
         shared = np.argsort(-self.prior, kind="stable")[: COMMON if self.lexicon else int(allowed.sum())]
         self.prior[shared] = -np.inf
@@ -90,13 +90,16 @@ class Shortlist:
         places = ops.arange(batch)[:, None, None] * size + ops.take(self.entries, source, axis=0)
         weights = ops.cast(ops.take(self.lexicon.weights, source, axis=0), "float32")
         claims = ops.reshape(ops.segment_sum(ops.ravel(weights), ops.ravel(places), batch * size), (-1, size))
-        count = ops.minimum(128 + 8 * ops.shape(source)[1], int(np.isfinite(self.prior).sum()))
+        count = ops.minimum(_FEWEST_OWN + _OWN_FOR_A_TOKEN * ops.shape(source)[1], int(np.isfinite(self.prior).sum()))
         _, tokens = ops.top_k(claims + self.prior, count // BLOCK * BLOCK)
+        # Padding must change no result, so a sentence keeps only as many as its own length earns.
+        earned = _FEWEST_OWN + _OWN_FOR_A_TOKEN * (ops.count_nonzero(source, axis=1) + 3) // BLOCK * BLOCK
+        tokens = ops.where(ops.arange(ops.shape(tokens)[1]) < earned[:, None], tokens, PAD)
         return tokens, self.rows.chosen(tokens)
 
     def likeliest(self, hidden: Tensor, own: Any, count: int) -> tuple[Tensor, Tensor]:
         """[B, K, D] -> the likeliest candidates' probabilities and token ids, both [B, K, count]."""
-        logits = ops.where(self.common != PAD, multiply(hidden, self.common_rows) + self.bias[self.common], -np.inf)
+        logits = multiply(hidden, self.common_rows) + self.bias[self.common]
         if own:
             logits = ops.concatenate([logits, own[1].times(hidden) + ops.take(self.bias, own[0][:, None])], axis=-1)
         best, places = largest(logits, count, at_least=len(self.common))

@@ -18,7 +18,7 @@ from zoo.layers.precision import Rows
 from zoo.local_model import LocalModel
 from zoo.settings import Fast
 from zoo.text import fast_engine
-from zoo.tokens import END
+from zoo.tokens import END, PAD
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +74,17 @@ def test_a_shortlist_holds_what_each_sentence_needs(translator, monkeypatch):
     assert END in search.shortlist.common
     best_few = np.asarray(search.shortlist.start(np.int32([source]))[0])[0, : 2 * len(source)]
     assert set(target) <= {*best_few, *search.shortlist.common}
+
+
+def test_padding_does_not_change_a_shortlist():
+    model = zoo.load("en-fr", fast=True)
+    (source,), start = (
+        model.model.tokenizer.encode(["Where is the station?"]),
+        model.pipeline.engine.search.shortlist.start,
+    )
+    short, long = (np.asarray(start(np.int32([source + [PAD] * (size - len(source))]))[0])[0] for size in (8, 64))
+    assert len(long) > len(short)
+    assert long[long != PAD].tolist() == short.tolist()
 
 
 def test_a_fast_export_is_warmed_for_every_shape_and_served(model_folder, translator, tmp_path):

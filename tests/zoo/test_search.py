@@ -82,6 +82,12 @@ def test_search_goes_on_while_a_longer_output_could_win(n_best):
     np.testing.assert_allclose(scores[0], [-0.3, -0.5][:n_best], atol=1e-5)
 
 
+def test_a_horizon_gives_up_on_a_loop_that_would_win_at_the_length_limit():
+    model = Scripted({START: {4: -0.1, 5: -4.0}, 4: {END: -0.9}, 5: {5: -0.01}})
+    assert search(model, SOURCE, beam=2)[0][0] == [(5,) * 18]
+    assert search(model, SOURCE, beam=2, horizon=3)[0][0] == [(4, END)]
+
+
 def test_a_beam_of_one_is_greedy():
     assert search(Scripted(SHORT_OR_LONG), SOURCE, beam=1)[0][0] == [(4, END)]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from zoo.importers.checkpoint import Checkpoint, Converted
 from zoo.importers.vocabularies import MARKERS, read_model, renumbered
-from zoo.settings import Decoding, TransformerSettings
+from zoo.settings import NEAR_HORIZON, Decoding, TransformerSettings
 from zoo.text.tokenizer import Tokenizer
 from zoo.tokens import WORD_MARK
 
@@ -56,9 +56,8 @@ def convert(checkpoint: Checkpoint, prefix: str) -> Converted:
         tied_output=tied,
         output_bias=True,
     )
-    return Converted(
-        "marian", "translate", settings, tokenizer, Decoding(prefix=prefix, length_ratio=3, max_length=512)
-    )
+    decoding = Decoding(horizon=NEAR_HORIZON, prefix=prefix, length_ratio=3, max_length=512)
+    return Converted("marian", "translate", settings, tokenizer, decoding)
 
 
 def _tokenizer(checkpoint: Checkpoint) -> tuple[Tokenizer, list[int], list[int]]:

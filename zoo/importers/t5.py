@@ -5,7 +5,7 @@ from typing import Any
 
 from zoo.importers.checkpoint import Checkpoint, Converted
 from zoo.importers.vocabularies import MARKERS, Model, read_model, renumbered
-from zoo.settings import Decoding, TransformerSettings
+from zoo.settings import NEAR_HORIZON, Decoding, TransformerSettings
 from zoo.text.tokenizer import Tokenizer
 
 
@@ -58,6 +58,7 @@ def convert(checkpoint: Checkpoint, prefix: str) -> Converted:
     # Only a translation can go sentence by sentence. A summary or an instruction needs the whole text.
     translates = prefix.lower().lstrip().startswith("translate")
     decoding = Decoding(
+        horizon=NEAR_HORIZON,
         prefix=prefix,
         split_sentences=translates,
         copy_symbols=translates,

@@ -12,7 +12,7 @@ from zoo.folder import TextModel
 from zoo.layers.basic import Embedding, Linear
 from zoo.layers.precision import Rows
 from zoo.search import LENGTH_ALLOWANCE, Hypotheses, Search
-from zoo.settings import Fast
+from zoo.settings import NEAR_HORIZON, Fast
 from zoo.shortlist import Shortlist
 from zoo.text.batching import fill_in, longest_first, with_end
 from zoo.text.engines import Engine
@@ -20,7 +20,6 @@ from zoo.text.engines import Engine
 _ROWS = 1, 4, 16
 _SIZES = 12, 16, 20, 24, 32, 64, 128, 256
 _BATCH_TOKENS = 512
-_HORIZON = 3
 _USUAL_EXCESS = 4  # tokens by which an output is longer than its source
 
 
@@ -38,16 +37,18 @@ def precision_for(fast: Fast) -> str:
 
 
 class FastEngine(Engine):
-    """Each sentence is padded to a size that depends on its own length alone, and searched with others of that size."""
+    """Sentences are searched longest first, in batches whose shapes are few enough to compile each one."""
 
     def __init__(self, model: TextModel, fast: Fast) -> None:
         self.decoding, longest = model.decoding, model.decoding.max_source_length
         self.sizes = [size for size in _SIZES if size < longest] + [longest]
-        lexicon, horizon = model.lexicon if fast.shortlist else None, _HORIZON if fast.pruning else None
+        if fast.pruning and self.decoding.horizon is None:
+            self.decoding = self.decoding.updated(horizon=NEAR_HORIZON)
+        lexicon = model.lexicon if fast.shortlist else None
         with _reduced(model.network, precision_for(fast)):
             banned = model.tokenizer.banned
             shortlist = Shortlist(model.network.embedding, ~np.isin(np.arange(len(model.tokenizer)), banned), lexicon)
-            self.search = Search(model.network, model.decoding, banned, shortlist, horizon)
+            self.search = Search(model.network, self.decoding, banned, shortlist)
             function = tf.function(self._search_batch, jit_compile=True, autograph=False)
             self._compiled = function.get_concrete_function(
                 *(tf.TensorSpec([None] * rank, tf.int32) for rank in (2, 1))
@@ -65,7 +66,7 @@ class FastEngine(Engine):
 
         def next_batch(start: tf.Tensor, results: Hypotheses) -> tuple[tf.Tensor, Hypotheses]:
             size, choices = sizes[start], tf.constant(_ROWS)
-            waiting = tf.math.count_nonzero(sizes[start : start + _ROWS[-1]] == size, dtype=tf.int32)
+            waiting = tf.size(order) - start
             fits = (choices * size <= _BATCH_TOKENS) & (choices < 2 * waiting)  # and is more than half full
             rows = tf.reduce_max(tf.where(fits, choices, 1))
             numbers = order[start : start + tf.minimum(rows, waiting)]
