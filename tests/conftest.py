@@ -3,17 +3,22 @@ import shutil
 import time
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import hypothesis
 import pytest
+import tensorflow as tf
 
 import serving
 import training
 import zoo
 from tests import toy, toy_reading
+from zoo import catalog
+from zoo_cli.main import app
 
+tf.config.threading.set_intra_op_parallelism_threads(1)  # the toy models are tiny, and each core has its own tests
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("quick")
 
@@ -57,6 +62,20 @@ def no_pictures(monkeypatch):
 
 
 @pytest.fixture
+def command(monkeypatch, tmp_path, capsys):
+    """Runs `zoo` in this process, which spares a start of TensorFlow. Returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(catalog, "_CATALOG", dict(catalog._CATALOG))
+
+    def run(*arguments):
+        with mock.patch.dict(os.environ):
+            app(list(map(str, arguments)), standalone_mode=False)
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
 def repository(export, tmp_path):
     """A copy of that repository, which a test may change."""
     return Path(shutil.copytree(export.parent.parent, tmp_path / "models"))
@@ -68,11 +87,16 @@ class Addresses(NamedTuple):
 
 
 @pytest.fixture(scope="session")
+def embedded(export):
+    with serving.Server(export.parent.parent, port=0, rest_port=0) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def server(request, model_folder):
     """A server of the model "toy": the embedded one, or a real TF Serving that the environment names."""
     if "ZOO_TEST_SERVER" not in os.environ:
-        with serving.Server(request.getfixturevalue("export").parent.parent, port=0, rest_port=0) as embedded:
-            yield embedded
+        yield request.getfixturevalue("embedded")
         return
     addresses = Addresses(os.environ["ZOO_TEST_SERVER"], os.environ["ZOO_TEST_REST_SERVER"])
     version = int(serving.export(model_folder, os.environ["ZOO_TEST_REPOSITORY"]).name)

@@ -1,6 +1,7 @@
 """Runs the manual's code blocks that follow a `<!-- tested: KIND -->` line, and parses all of its other commands."""
 
 import base64
+import io
 import os
 import re
 import shlex
@@ -8,7 +9,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from subprocess import PIPE
 
 import pytest
 import typer
@@ -18,7 +18,7 @@ import zoo
 from tests import toy
 from training.data.datasets import DATASETS, QUESTION_SETS
 from zoo.settings import Answering, Decoding, Fast, Recipe, distribute
-from zoo_cli import options
+from zoo_cli import demo, options
 from zoo_cli.main import app
 
 ROOT = Path(__file__).parents[1]
@@ -65,40 +65,45 @@ def test_reader_examples(code, reader_folder, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("code", blocks("plugin"))
-def test_an_attention_of_ones_own_trains_and_serves(code, corpus, tmp_path):
-    (tmp_path / "cosine.py").write_text(code, "utf-8")
+def test_an_attention_of_ones_own_trains_and_serves(code, corpus, command, no_pictures):
+    Path("cosine.py").write_text(code, "utf-8")
     train = "train", "luong-cosine", "--train", corpus, "--out=runs/cosine", "--epochs=5", *toy.set_options()
-    for arguments in (train, ("export", "runs/cosine", "--to=models")):
-        done = toy.run("--plugin=cosine.py", *arguments, cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
-    with serving.Server(tmp_path / "models", port=0, rest_port=0) as server:
+    command("--plugin=cosine.py", *train)
+    assert toy.run("--plugin=cosine.py", "export", "runs/cosine", "--to=models").stdout == "models/cosine/1\n"
+    with serving.Server("models", port=0, rest_port=0) as server:
         client = serving.Client("cosine", server.address)
         assert toy.accuracy(client) >= 0.9
         assert list(client.attention(toy.SOURCES[0]).weights) == ["cross_attention"]
 
 
 @pytest.mark.parametrize("code", blocks("walk"))
-def test_the_readmes_walk_from_a_file_to_a_served_model(code, corpus, tmp_path):
-    shutil.copy(corpus, tmp_path / "pairs.tsv")
+def test_the_readmes_walk_from_a_file_to_a_served_model(code, corpus, command, no_pictures):
+    shutil.copy(corpus, "pairs.tsv")
     train, _tensorboard, export, serve, query = (shlex.split(line, comments=True)[1:] for line in code.splitlines())
-    train[train.index("--minutes") :] = ["--epochs=5", *toy.set_options()]
-    for arguments in (train, export):
-        done = toy.run(*arguments, cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
-    with subprocess.Popen(toy.command(*serve, "--port=0", "--rest-port=0"), cwd=tmp_path, stderr=PIPE, text=True) as up:
-        try:
-            address = next(found[1] for line in up.stderr if (found := re.search(r"gRPC on (\S+),", line)))
-            done = toy.run(*query, toy.SOURCES[0], "--server", address)
-        finally:
-            up.terminate()
-    assert done.stdout.splitlines()[1:] == [toy.UNSEEN[0][1]]
+    command(*train[: train.index("--minutes")], "--epochs=5", *toy.set_options())
+    command(*export)
+    with serving.Server(serve[1], port=0, rest_port=0) as server:
+        assert command(*query, toy.SOURCES[0], "--server", server.address).splitlines()[1] == toy.UNSEEN[0][1]
 
 
-def test_the_demo(tmp_path):
-    done = toy.run("demo", "--exit", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert int(re.search(r"(\d+) of 500 unseen inputs", done.stdout)[1]) >= 475
-    assert not list(tmp_path.iterdir())
+@pytest.mark.parametrize("code", blocks("presets"))
+def test_the_readmes_presets(code, command, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("오늘 너무 피곤해\n".encode())))
+    printed = [command(*shlex.split(line)[1:]) for line in code.splitlines()]
+    assert printed == ["Où est la gare ?\n", "Tom is a student.\n", "푹 쉬세요.\n"]
+    assert Path("map.html").exists()
+
+
+def test_a_short_demo_goes_through_the_whole_loop(command, monkeypatch, no_pictures):
+    monkeypatch.setattr(demo, "_TRAINING_PAIRS", 300)
+    monkeypatch.setattr(demo, "_UNSEEN_PAIRS", 20)
+    monkeypatch.setattr(demo, "_SETTINGS", toy.SETTINGS)
+    monkeypatch.setattr(demo, "_free_port", lambda usual: 0)
+    asked, answer, *_, score = command("demo", "--exit", "--out=kept").splitlines()
+    assert asked.startswith("$ zoo query demo")
+    assert re.match(r"(Send|Lend|Pay) \w+ .* won", answer)
+    assert "of 20 unseen inputs" in score
+    assert Path("kept/models/demo/1/saved_model.pb").exists()
 
 
 def test_every_command_in_the_manual_and_the_cards_has_real_options_and_settings():

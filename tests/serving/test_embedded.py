@@ -105,22 +105,22 @@ def test_versions_swap_under_load_and_a_broken_one_changes_nothing(repository, t
         assert answers.result() == {TARGET}
 
 
-def test_limits_are_refused_by_name(export):
-    with serving.Server(export.parent.parent, port=0, rest_port=0) as server:
-        for body, message in (
-            ({"instances": ["a" * 100_001]}, "limit is 100,000"),
-            ({"instances": ["a"] * 33, "signature_name": "attention"}, "maximum input batch size 32"),
-            ({"instances": ["a" * 90_000] * 200}, "16,777,216 bytes"),
-        ):
-            code, reply = rest(server, "/v1/models/toy:predict", body)
-            assert code == 400
-            assert message in reply["error"]
-        with grpc.insecure_channel(server.address) as channel:
-            health = health_pb2_grpc.HealthStub(channel).Check(
-                health_pb2.HealthCheckRequest(service="PredictionService")
-            )
-        assert health.status == health_pb2.HealthCheckResponse.SERVING
-        assert server.address.startswith("127.0.0.1:")
+def test_limits_are_refused_by_name(embedded):
+    for body, message in (
+        ({"instances": ["a" * 100_001]}, "limit is 100,000"),
+        ({"instances": ["a"] * 33, "signature_name": "attention"}, "maximum input batch size 32"),
+        ({"instances": ["a" * 90_000] * 200}, "16,777,216 bytes"),
+    ):
+        code, reply = rest(embedded, "/v1/models/toy:predict", body)
+        assert code == 400
+        assert message in reply["error"]
+
+
+def test_it_is_healthy_and_listens_on_this_machine_alone(embedded):
+    with grpc.insecure_channel(embedded.address) as channel:
+        health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service="PredictionService"))
+    assert health.status == health_pb2.HealthCheckResponse.SERVING
+    assert embedded.address.startswith("127.0.0.1:")
 
 
 JSON = st.recursive(

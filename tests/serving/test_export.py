@@ -32,7 +32,9 @@ def test_the_next_version_is_published_and_the_users_configuration_kept(model_fo
     assert (kept.name, dict(kept.version_labels)) == ("toy", {"stable": 1})
     assert (added.base_path, added.model_platform) == ("/models/other", "tensorflow")
     assert (repository / "batching.config").read_text() == "num_batch_threads { value: 9 }"
-    outputs = saved_model.SavedModel(export).run("serving_default", {"text": np.array(toy.SOURCES[:3], object)})
+    outputs = saved_model.SavedModel(export, warm=False).run(
+        "serving_default", {"text": np.array(toy.SOURCES[:3], object)}
+    )
     assert outputs["alternatives"].shape == outputs["alternative_scores"].shape == (3, 2)
 
 
@@ -62,24 +64,21 @@ def test_weights_are_stored_once(export, translator):
 
 
 def test_every_signature_takes_an_empty_batch(export):
-    exported = saved_model.SavedModel(export)
+    exported = saved_model.SavedModel(export, warm=False)
     for signature in ("serving_default", "attention", "embed"):
         assert {len(output) for output in exported.run(signature, {"text": np.array([], object)}).values()} == {0}
 
 
+@pytest.mark.skipif("ZOO_TEST_STOCK_PYTHON" not in os.environ, reason="ZOO_TEST_STOCK_PYTHON is not set")
 @pytest.mark.parametrize("name", ["transformer-tiny", "luong-local-p"])
-def test_an_export_runs_in_the_tensorflow_of_a_stock_server(name, request, corpus, tmp_path):
+def test_an_export_runs_in_the_tensorflow_of_a_stock_server(name, request, tmp_path):
     if name == "transformer-tiny":
         export, translator = map(request.getfixturevalue, ("export", "translator"))
     else:
-        toy.train(name, tmp_path / "run", corpus, epochs=1)
-        decoding = {"temperature": 0.7, "sampling_seed": 1}
-        export, translator = (
-            serving.export(tmp_path / "run", tmp_path, "m", **decoding),
-            zoo.load(tmp_path / "run", **decoding),
-        )
+        stored, decoding = Path(__file__).parents[1] / "zoo/format_1" / name, {"temperature": 0.7, "sampling_seed": 1}
+        export, translator = serving.export(stored, tmp_path, **decoding), zoo.load(stored, **decoding)
     texts = [*toy.SOURCES, "", "🦊 ▁", " ".join(toy.SOURCES[:3])]
-    found = run_in_stock_tensorflow(export, text=texts) or pytest.skip("ZOO_TEST_STOCK_PYTHON is not set")
+    found = run_in_stock_tensorflow(export, text=texts)
     assert all(version.startswith("2.20.") for version in found["versions"])
     assert found["warmed"] == ["serving_default", "attention", "embed"]
     assert found["outputs"] == translator.translate(texts)

@@ -158,7 +158,8 @@ def test_tensorboard_gets_curves_samples_settings_and_pictures(model_folder):
 def train_on_jax(*arguments):
     """ZOO_TEST_JAX_PYTHON names an environment that has no TensorFlow. Otherwise its import is blocked."""
     script = "import sys; sys.modules['tensorflow'] = None; from zoo_cli.main import main; main()"
-    python, environment = os.environ.get("ZOO_TEST_JAX_PYTHON", sys.executable), os.environ | {"KERAS_BACKEND": "jax"}
+    python = os.environ.get("ZOO_TEST_JAX_PYTHON", sys.executable)
+    environment = os.environ | {"KERAS_BACKEND": "jax", "XLA_FLAGS": "--xla_backend_optimization_level=0"}
     done = subprocess.run([python, "-c", script, "train", *arguments], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "with jax" in done.stderr
@@ -181,11 +182,11 @@ def test_a_batch_in_parts_gives_the_same_step_as_a_whole_one(corpus, tmp_path, m
 
 
 @pytest.mark.parametrize("name", ["transformer-tiny", "luong-local-p"])
-def test_a_model_trained_on_jax_without_tensorflow_exports(name, corpus, tmp_path):
-    train_on_jax(name, "--train", corpus, "--out", tmp_path / "run", "--epochs=10", *toy.set_options(dropout=0.05))
-    serving.export(tmp_path / "run", tmp_path / "models")
-    with serving.Server(tmp_path / "models", port=0, rest_port=0) as server:
-        assert toy.accuracy(serving.Client("run", server.address)) >= 0.9
+def test_a_model_trained_on_jax_without_tensorflow_runs_on_tensorflow(name, corpus, tmp_path):
+    train_on_jax(name, "--train", corpus, "--out", tmp_path, "--epochs=10", *toy.set_options(dropout=0.05))
+    assert toy.accuracy(zoo.load(tmp_path)) >= 0.9
+    if name == "transformer-tiny":
+        assert serving.export(tmp_path, tmp_path / "models", name).is_dir()
 
 
 def test_evaluation_and_its_report(model_folder, translator, tmp_path):

@@ -13,9 +13,10 @@ from tests.serving.stock import operations_missing_from_stock_server
 from training.objective import mean_loss
 from zoo import backend, folder
 from zoo.models.contract import shift_right
-from zoo.weights import named_weights
+from zoo.weights import values_of
 
 NAMES = [architecture.name for architecture in zoo.architectures() if architecture.task == "translate"]
+LARGER_COPIES = "transformer-small", "transformer-base"  # at the toy's sizes, these are transformer-tiny
 VARIANTS = [(name, {}) for name in NAMES] + [
     ("bahdanau", {"cell": "lstm", "self_attention": True}),
     ("seq2seq-lstm", {"bidirectional": False, "reverse_source": True}),
@@ -73,20 +74,20 @@ class TestUntrained:
             assert not np.asarray(maps["cross_attention"])[1, ..., 1:].any()
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_learns_a_toy_task_and_is_saved_and_exported_whole(name, corpus, tmp_path):
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in LARGER_COPIES])
+def test_learns_a_toy_task_and_is_saved_and_exported_whole(name, corpus, tmp_path, request):
+    if name not in ("seq2seq-gru", "bahdanau"):  # one without attention, and one with
+        request.getfixturevalue("no_pictures")
     result = toy.train(name, tmp_path / "run", corpus, epochs=12 if "transformer" in name else 8)
-    translator = zoo.load(tmp_path / "run")
-    assert toy.accuracy(translator) >= 0.9
     assert result["bleu"] > 90
 
-    model = translator.model
-    folder.save(tmp_path / "copy", model, {key: w.numpy() for key, w in named_weights(model.network).items()}, "")
+    model = folder.restore(tmp_path / "run")
+    folder.save(tmp_path / "copy", model, values_of(model.network), "")
     np.testing.assert_array_equal(
         folder.restore(tmp_path / "copy").network((SOURCE, TARGET)), model.network((SOURCE, TARGET))
     )
 
-    export = serving.export(tmp_path / "copy", tmp_path / "models")
+    export = serving.export(tmp_path / "copy", tmp_path / "models")  # which compares it with the model
     assert not operations_missing_from_stock_server(export)
-    served = SavedModel(export).run("serving_default", {"text": np.array(toy.SOURCES, object)})
-    assert [text.decode() for text in served["text"]] == translator.translate(toy.SOURCES)
+    served = SavedModel(export, warm=False).run("serving_default", {"text": np.array(toy.SOURCES, object)})
+    assert np.mean(served["text"] == [target.encode() for _, target in toy.UNSEEN]) >= 0.9

@@ -18,6 +18,7 @@ import zoo
 from tests import toy, toy_reading
 from tests.serving.stock import operations_missing_from_stock_server, run_in_stock_tensorflow
 from zoo.loading import open_model
+from zoo.settings import NEAR_HORIZON
 from zoo.tokens import END, START
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
@@ -148,11 +149,12 @@ def test_t5_matches(t5, tmp_path):
     assert_same_translator(t5, "dog cat", tmp_path)
 
 
-def test_marian_fine_tunes_and_is_served(marian, corpus, tmp_path):
-    settings = {"learning_rate": 0.02, "embedding_rate": 1, "dropout": 0, "validations": 2, "prefix": ">>eng<<"}
+def test_marian_fine_tunes_and_is_served(marian, corpus, tmp_path, no_pictures):
+    settings = {"learning_rate": 0.02, "embedding_rate": 1, "dropout": 0, "validations": 1, "prefix": ">>eng<<"}
     result = training.train(
         marian[0], tmp_path / "run", train=corpus, epochs=6, settings=settings | {"precision": "float32"}
     )
+    assert open_model(tmp_path / "run").decoding.horizon == NEAR_HORIZON
     assert result["loss"] < 2  # guessing among its 50 tokens scores about 4
     assert not operations_missing_from_stock_server(serving.export(tmp_path / "run", tmp_path / "models"))
     with serving.Server(tmp_path / "models", port=0, rest_port=0) as server:

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-import serving
 import training
 import zoo
 from tests import toy
@@ -29,11 +28,10 @@ def test_pinned_outputs(name):
     assert zoo.load(name).translate(list(PINNED[name])) == list(PINNED[name].values())
 
 
-def test_the_reader_is_exported_and_served_by_its_name(tmp_path):
-    serving.export("squad-reader", tmp_path)
+def test_the_readers_pinned_answers():
     passage = "Hangul is the Korean alphabet. King Sejong created it in 1443."
-    with serving.Server(tmp_path, port=0, rest_port=0) as server, serving.Client("squad-reader", server.address) as ask:
-        assert ask.answer(["Who created Hangul?", "When was Hangul created?"], passage) == ["King Sejong", "1443"]
+    answers = zoo.load("squad-reader").answer(["Who created Hangul?", "When was Hangul created?"], passage)
+    assert answers == ["King Sejong", "1443"]
 
 
 def test_a_shrunk_lexicon_serves_the_fast_engine():

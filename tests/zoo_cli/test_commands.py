@@ -3,7 +3,6 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,10 +59,7 @@ def test_help_and_list_start_no_tensorflow():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["translate", "transformer-tiny", "a"], "Train it first"),
         (["translate", "m", "a", "--set", "baem=2"], "Did you mean 'beam'"),
-        (["translate", Path(__file__).parents[1] / "zoo/format_1/bahdanau", "a", "--beam", "0"], "beam=0"),
-        (["train", "bahdanau", "--out", "o", "--data", "multi30"], "Did you mean 'multi30k'"),
         (["train", "bahdanau", "--out", "o", "--config", "none.yaml"], "none.yaml: No such file"),
         (["list", "badanau"], "Did you mean 'bahdanau'"),
     ],
@@ -73,6 +69,21 @@ def test_a_mistake_gets_a_line_or_two(arguments, message, tmp_path):
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr
     assert len(done.stderr.splitlines()) <= 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("translate transformer-tiny a", "Train it first"),
+        ("translate en-fr a --beam 0", "beam=0"),
+        ("translate squad-reader a", "This model is a reader"),
+        ("train bahdanau --out run --data multi30", "Did you mean 'multi30k'"),
+        ("evaluate en-fr --data multi30k --test-target a.txt", "--test-target needs --test"),
+    ],
+)
+def test_a_mistake_that_only_the_library_can_see(arguments, message, command):
+    with pytest.raises(ZooError, match=message):
+        command(*arguments.split())
 
 
 @pytest.fixture
@@ -88,15 +99,16 @@ def test_no_server(closed_port):
     assert "zoo serve" in done.stderr
 
 
-@pytest.mark.parametrize("command", ["translate hf://owner/name a", "train bahdanau --data multi30k --out run"])
-def test_no_network(command, closed_port, tmp_path):
+@pytest.mark.parametrize("line", ["translate hf://owner/name a", "train bahdanau --data multi30k --out run"])
+def test_no_network(line, closed_port, tmp_path):
     environment = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
     environment |= dict.fromkeys(("https_proxy", "HF_ENDPOINT"), f"http://{closed_port}")
-    done = toy.run(*command.split(), cwd=tmp_path, env=environment | dict.fromkeys(("ZOO_DATA", "HF_HOME"), "cache"))
-    cause, remedy = done.stderr.splitlines()
+    done = toy.run(*line.split(), cwd=tmp_path, env=environment | dict.fromkeys(("ZOO_DATA", "HF_HOME"), "cache"))
+    *_, cause, remedy = done.stderr.splitlines()
     assert done.returncode == 1
     assert cause.startswith("zoo: Could not download")
     assert "network" in remedy
+    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -121,7 +133,7 @@ def test_settings_as_people_save_them(content, tmp_path):
 def test_only_a_translator_is_expected_to_keep_numbers_and_symbols(reply, warning, capsys):
     class Scripted(TextInterface):
         def run(self, signature, inputs):
-            return [{"text": np.array([reply.encode()], object), "score": [0], "truncated": [False]}]
+            return [{"text": np.array([reply.encode()], object), "score": np.zeros(1), "truncated": np.zeros(1)}]
 
     print_translations(Scripted(), iter([["25 🦊"]]), as_json=False)
     assert capsys.readouterr().err.strip().removeprefix("zoo: the translation of ") == warning
