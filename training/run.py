@@ -24,6 +24,7 @@ from zoo import backend, catalog, folder
 from zoo.errors import ZooError, unknown
 from zoo.files import PathLike, Paths, listed
 from zoo.loading import is_model, open_model
+from zoo.presets import preset_folders
 from zoo.settings import BidafSettings, ModelSettings, Recipe, decoding_of, distribute
 from zoo.text.tokenizer import Tokenizer, every_piece
 from zoo.weights import Arrays, values_of
@@ -127,7 +128,7 @@ def _base_model(model: PathLike, prefix: str) -> folder.TextModel | None:
     if str(model) in catalog.names():
         return None
     if not is_model(model) and not Path(model).is_dir():
-        raise unknown("architecture", str(model), catalog.names())
+        raise unknown("architecture or model", str(model), [*catalog.names(), *preset_folders()])
     return open_model(model, prefix)
 
 

@@ -18,6 +18,8 @@ RECORD, CACHE = "run.json", ".tokens"
 @contextmanager
 def claim(out: Path, run: dict[str, Any]) -> Iterator[dict[str, Any] | None]:
     """Hold `out` for the run with these settings. Yield its result if it has finished already."""
+    if out.is_file():
+        raise ZooError(f"{out} is a file. Choose a new or empty folder for --out.")
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out / ".lock", timeout=0).acquire()

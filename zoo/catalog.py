@@ -53,9 +53,9 @@ def architectures() -> list[Architecture]:
     return [each for each in _CATALOG.values() if not each.imported]
 
 
-def names() -> list[str]:
+def names(imported_too: bool = False) -> list[str]:
     """Return the architectures' names."""
-    return [each.name for each in architectures()]
+    return [name for name, each in _CATALOG.items() if imported_too or not each.imported]
 
 
 def find(name: str) -> Architecture:

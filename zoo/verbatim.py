@@ -5,6 +5,7 @@ import unicodedata
 
 _NUMBER = re.compile(r"\d{1,3}(?:[,.'’\s]\d{3})+(?!\d)|\d+")  # languages differ in what they put between thousands
 _DIGITS = re.compile(r"\d+")
+_SYMBOLS = "So", "Cn"  # an emoji that is newer than this Python has no category
 _RARE = re.compile(r"[^\w\x00-\xff]")  # Latin-1's symbols, such as the degree sign, stand in for words
 
 
@@ -24,7 +25,7 @@ def missing(source: str, output: str) -> list[str]:
 def symbols_only_in(text: str, other: str) -> list[str]:
     """Return the symbols of `text` that the `other` lacks. U+FFFD, which broken bytes turn into, is one too."""
     rare = dict.fromkeys(_RARE.findall(text))
-    return [each for each in rare if unicodedata.category(each) == "So" and each not in other]
+    return [each for each in rare if unicodedata.category(each) in _SYMBOLS and each not in other]
 
 
 def _joined(number: str) -> str:

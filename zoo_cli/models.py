@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from zoo.errors import unknown
 from zoo_cli import options
 from zoo_cli.options import AsJson, Beam, Prefix, Set
 from zoo_cli.terminal import print_json, print_table, start_keras
@@ -26,6 +27,8 @@ def list_(
         card = (preset.folder / "README.md").read_text("utf-8")
         print_json({"preset": name, "card": card}) if as_json else print(card, end="")
     elif name:
+        if name not in catalog.names(imported_too=True):
+            raise unknown("architecture or preset", name, [*catalog.names(), *presets()])
         found = catalog.find(name)
         settings = [
             {"setting": key, "default": getattr(group, key), "meaning": field.description}

@@ -11,7 +11,8 @@ from typing import Annotated
 import typer
 
 import serving
-from zoo.errors import ZooError
+from zoo.errors import ZooError, unknown
+from zoo.presets import preset_folders
 from zoo_cli import options
 from zoo_cli.options import AsJson, Beam, Context, Encoding, Fast, Model, Prefix, Questions, Set, Texts
 from zoo_cli.results import print_answers, print_embeddings, print_translations
@@ -54,18 +55,20 @@ def serve(
     from zoo import loading
     from zoo.text.fast_engine import this_machine
 
-    log = logging.getLogger("serving")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    log.propagate = False
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(served)
         if loading.is_model(served):
             decoding = options.decoding(None, prefix=prefix, target=this_machine() if fast else None)
             serving.export(served, scratch, fast=fast, **decoding)
             folder = Path(scratch)
+        elif not folder.exists() and len(folder.parts) == 1:
+            raise unknown("repository or model", served, preset_folders())
         elif fast or prefix:
             raise ZooError("A repository is served as it was exported. Give --fast and --prefix to `zoo export`.")
+        log = logging.getLogger("serving")
+        log.addHandler(logging.StreamHandler())
+        log.setLevel(logging.INFO)
+        log.propagate = False
         with serving.Server(
             folder, host, port, rest_port, certificate=certificate, key=key, queue_length=queue_length
         ) as server:

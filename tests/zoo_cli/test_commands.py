@@ -62,6 +62,7 @@ def test_help_and_list_start_no_tensorflow():
         (["translate", "m", "a", "--set", "baem=2"], "Did you mean 'beam'"),
         (["train", "bahdanau", "--out", "o", "--config", "none.yaml"], "none.yaml: No such file"),
         (["list", "badanau"], "Did you mean 'bahdanau'"),
+        (["list", "en-fx"], "Did you mean 'en-fr'"),
     ],
 )
 def test_a_mistake_gets_a_line_or_two(arguments, message, tmp_path):
@@ -77,6 +78,8 @@ def test_a_mistake_gets_a_line_or_two(arguments, message, tmp_path):
         ("translate transformer-tiny a", "Train it first"),
         ("translate en-fr a --beam 0", "beam=0"),
         ("translate squad-reader a", "This model is a reader"),
+        ("train en-fx --out run --data multi30k", "Did you mean 'en-fr'"),
+        ("serve en-fx --port 0 --rest-port 0", "Did you mean 'en-fr'"),
         ("train bahdanau --out run --data multi30", "Did you mean 'multi30k'"),
         ("evaluate en-fr --data multi30k --test-target a.txt", "--test-target needs --test"),
     ],
