@@ -22,6 +22,8 @@ from training.data import datasets
 from training.data.questions import Question
 
 _PREFIX = "translate English to German:"
+# Flan-T5 often repeats itself without end, so both sides must stop at the same length.
+_GREEDY: dict[str, Any] = {"prefix": _PREFIX, "beam": 1, "max_length": 64, "length_ratio": 64}
 _LONGEST_ANSWER = 30
 
 
@@ -40,7 +42,7 @@ def translator(name: str) -> dict[str, Any]:
     """Compare logits on 20 sentences of Multi30k test2016, and greedy outputs on all."""
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-    test, ours = datasets.load("multi30k").test, zoo.load(f"hf://{name}", prefix=_PREFIX, beam=1)
+    test, ours = datasets.load("multi30k").test, zoo.load(f"hf://{name}", **_GREEDY)
     theirs, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
     vocabulary, errors = tokenizer.get_vocab(), []
     own_ids, their_ids = zip(
@@ -56,7 +58,7 @@ def translator(name: str) -> dict[str, Any]:
 
     wanted = engine_process.transformers(name, 1, _PREFIX, ours.model.decoding.max_length, 32)(test.sources)
     outputs = {"local": ours.translate(test.sources)}
-    with _served(name, prefix=_PREFIX, beam=1) as client:
+    with _served(name, **_GREEDY) as client:
         outputs["grpc"] = client.translate(test.sources)
     pairs = {
         route: list(zip(texts, (" ".join(x.split()) for x in wanted), strict=True)) for route, texts in outputs.items()

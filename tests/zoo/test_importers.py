@@ -19,7 +19,7 @@ from tests import toy, toy_reading
 from tests.serving.stock import operations_missing_from_stock_server, run_in_stock_tensorflow
 from zoo.loading import open_model
 from zoo.settings import NEAR_HORIZON
-from zoo.tokens import END, START
+from zoo.tokens import END, START, UNKNOWN
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
 
@@ -114,9 +114,9 @@ def assert_same_translator(checkpoint, prefix, tmp_path):
     ours = zoo.load(tmp_path / "imported")
     pieces, vocabulary = ours.pipeline.pieces, tokenizer.get_vocab()
     ids = np.array([vocabulary.get(piece.replace("▁>>", ">>"), tokenizer.unk_token_id) for piece in pieces])
-    emitted = [
-        n for n, piece in enumerate(pieces) if n not in ours.model.tokenizer.banned and ids[n] != tokenizer.unk_token_id
-    ]
+    listed = (ids != tokenizer.unk_token_id) | (np.arange(len(ids)) == UNKNOWN)
+    emitted = [n for n in np.flatnonzero(listed) if n not in ours.model.tokenizer.banned]
+    assert UNKNOWN in emitted
     for source, target in zip(SOURCES, TARGETS, strict=True):
         batch = tokenizer(f"{prefix} {source}", text_target=f"{target} {target}", return_tensors="pt")
         source_ids = ours.model.tokenizer.encode([f"{prefix} {source}"])
@@ -143,6 +143,14 @@ def test_marian_matches_and_a_tag_holds_for_all_of_its_line(marian, tmp_path):
     assert ours.translate(line).score != pytest.approx(german.translate(line).score, abs=1e-5)
     with pytest.raises(zoo.ZooError, match="Did you mean '>>deu<<'"):
         zoo.load(marian[0], prefix=">>de<<").translate(line)
+
+
+def test_the_unknown_token_is_emitted_and_stands_for_no_text(marian):
+    model = zoo.load(marian[0], beam=1, max_length=3)
+    bias = model.model.network.embedding.output_bias
+    bias.assign(bias + 100 * np.eye(bias.shape[0], dtype="float32")[UNKNOWN])
+    maps = model.attention(SOURCES[0])
+    assert (maps.target_tokens, maps.text) == (["<unk>"] * 3, "")
 
 
 def test_t5_matches(t5, tmp_path):

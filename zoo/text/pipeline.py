@@ -144,7 +144,7 @@ class Pipeline:
 
         results, lines = self.decoding.n_best, tf.size(sentences.cut)
         flat = tf.reshape(hypotheses.tokens, (-1, self.decoding.max_length))
-        texts = tf.reshape(self._detokenize(tf.ragged.boolean_mask(flat, flat != PAD)), (-1, results))
+        texts = tf.reshape(self._detokenize(tf.ragged.boolean_mask(flat, flat > END)), (-1, results))
         inside_word = ~tf.gather(self.starts_word, sentences.tokens[:, :1].to_tensor(PAD, shape=(None, 1)))
         copies = tf.where(inside_word, "", " ") + source_text[:, None]
         texts = tf.strings.unsorted_segment_join(tf.where(copied[:, None], copies, " " + texts), sentences.line, lines)

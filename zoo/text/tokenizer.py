@@ -97,10 +97,13 @@ class Tokenizer:
 
     @property
     def banned(self) -> list[int]:
-        """The ids that no result may hold: markers other than END, and control bytes such as the line break."""
-        control_bytes = [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in (*range(0x20), 0x7F)]
+        """The ids that no result may hold: markers other than END, and control bytes such as the line break.
+
+        An imported vocabulary has no bytes. Its model has learnt to write UNKNOWN for what it cannot spell, and may.
+        """
+        control_bytes = {self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in (*range(0x20), 0x7F)} - {UNKNOWN}
         markers = [token for token in range(END + 1, len(self)) if self._processor.is_control(token)]
-        return [PAD, UNKNOWN, START, *control_bytes, *markers]
+        return [PAD, START, *markers, *([UNKNOWN, *sorted(control_bytes)] if control_bytes else [])]
 
 
 def every_piece(tokenizer: Any) -> list[str]:
