@@ -12,9 +12,15 @@ from zoo.backend import Tensor
 from zoo.layers.precision import Rows
 from zoo.settings import TransformerSettings
 
+
+def gelu(x: Tensor) -> Tensor:
+    """y = x P(N(0, 1) < x)  (Hendrycks and Gimpel 2016). On a CPU, `ops.gelu` takes two to three times as long."""
+    return x * ops.cast(0.5 + 0.5 * ops.erf(ops.cast(x, "float32") * math.sqrt(0.5)), x.dtype)
+
+
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": ops.relu,
-    "gelu": partial(ops.gelu, approximate=False),
+    "gelu": gelu,
     "gelu_tanh": partial(ops.gelu, approximate=True),
     "swish": ops.silu,
 }
