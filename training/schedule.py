@@ -44,6 +44,7 @@ class Schedule:
         self._origin = started - position.seconds
         self._validation_seconds = 0.0  # of the latest
         self._seconds_validating = 0.0  # of all
+        self._first_step = position.step + 1  # of this process. Its time goes into compiling, which is no progress
 
     def stepped(self, batches_in_epoch: int, step_seconds: float) -> None:
         """Record one training step."""
@@ -58,7 +59,8 @@ class Schedule:
             left = self.minutes * 60 - position.seconds
             before_the_last = (self.recipe.validations - position.validations - 1) * self._validation_seconds
             left -= min(before_the_last, _MOST_VALIDATING * left) + 1.5 * self._validation_seconds + _EXIT_SECONDS
-            share = step_seconds / (step_seconds + left) if left > 0 else 1
+            trained = 0 if position.step == self._first_step else step_seconds
+            share = trained / (trained + left) if left > 0 else 1
             position.progress = 1.0 if share == 1 else position.progress + (1 - position.progress) * share
         if position.batch == batches_in_epoch:
             position.epoch, position.batch, position.epoch_began = position.epoch + 1, 0, position.progress

@@ -94,6 +94,13 @@ def test_minutes_hold_the_whole_schedule_with_its_validations(monkeypatch, valid
     assert max(rates[0], rates[-1]) < recipe.learning_rate / 50
 
 
+def test_the_first_steps_compiling_is_no_progress(monkeypatch):
+    monkeypatch.setattr(schedule.time, "monotonic", lambda: 20.0)
+    clock = schedule.Schedule(Recipe(), 1, schedule.Position(), started=0)
+    clock.stepped(50, step_seconds=15)
+    assert (clock.position.progress, clock.validation_due) == (0, False)
+
+
 def test_alignment_error_rate(tmp_path):
     (tmp_path / "gold").write_text("1-1 2-2 2p3\n")
     gold = links.read_gold(tmp_path / "gold", [("a b", "x y z")], first=1)
