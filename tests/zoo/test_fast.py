@@ -77,7 +77,7 @@ def test_a_shortlist_holds_what_each_sentence_needs(translator, monkeypatch):
 
 
 def test_padding_does_not_change_a_shortlist():
-    model = zoo.load("en-fr", fast=True)
+    model = zoo.load("multi30k-en-de", fast=True)
     (source,) = model.model.tokenizer.encode(["Where is the station?"])
     start = model.pipeline.engine.search.shortlist.start
     short, long = (np.asarray(start(np.int32([source + [PAD] * (size - len(source))]))[0])[0] for size in (8, 64))
