@@ -81,7 +81,7 @@ class TranslationMaterial:
         return learn_vocabulary(texts, size, exact, len(self.sample), self.recipe.tags)
 
     def task(self, setup: Setup) -> Translation:
-        recipe, tokenizer, longest = setup.recipe, setup.tokenizer, setup.recipe.max_training_length
+        recipe, tokenizer, longest = self.recipe, setup.tokenizer, self.recipe.max_training_length
         prefix = setup.chosen_decoding.get("prefix", setup.base.decoding.prefix if setup.base else "")
         prefix = recipe.tags[1] if recipe.tags else prefix
         examples = Examples.cached(setup.out / CACHE, self._examples(prefix), tokenizer)

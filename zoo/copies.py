@@ -26,10 +26,11 @@ def import_model(checkpoint: PathLike, out: PathLike, **decoding: Any) -> Path:
 
 def shrink(model: PathLike, out: PathLike, **decoding: Any) -> Path:
     """Copy a model folder with its matrices in int8, a quarter of the size. Keywords become its decoding."""
-    out, opened = _empty_folder(out), folder.restore(located(model))
+    out, source = _empty_folder(out), located(model)
+    opened = folder.restore(source)
     lexicon = opened.lexicon.shrunk() if opened.lexicon else None
     small = dataclasses.replace(opened, decoding=opened.decoding.updated(**decoding), lexicon=lexicon)
-    card = read_text(Path(located(model), folder.CARD)) + "\nThese weights have since been rounded to int8.\n"
+    card = read_text(Path(source, folder.CARD)) + "\nThese weights have since been rounded to int8.\n"
     folder.save(out, small, to_eight_bits(values_of(opened.network)), card)
     return out
 

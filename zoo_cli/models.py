@@ -20,15 +20,16 @@ def list_(
     """List the trained presets, architectures and data sets."""
     from training.data.datasets import DATASETS, QUESTION_SETS
     from zoo import catalog
-    from zoo.presets import presets
+    from zoo.presets import preset_folders, presets
     from zoo.settings import decoding_of
 
-    if preset := presets().get(name or ""):
-        card = (preset.folder / "README.md").read_text("utf-8")
+    folders = preset_folders()
+    if name in folders:
+        card = (folders[name] / "README.md").read_text("utf-8")
         print_json({"preset": name, "card": card}) if as_json else print(card, end="")
     elif name:
         if name not in catalog.names(imported_too=True):
-            raise unknown("architecture or preset", name, [*catalog.names(), *presets()])
+            raise unknown("architecture or preset", name, [*catalog.names(), *folders])
         found = catalog.find(name)
         settings = [
             {"setting": key, "default": getattr(group, key), "meaning": field.description}
